@@ -1,0 +1,10 @@
+"""Cohortline: clinical prediction from coded records and Chinese notes."""
+
+import os
+
+__version__ = "0.1.0"
+
+# MLflow reads these on import, so they are set before any module of ours can import it.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "true")
+os.environ.setdefault("DO_NOT_TRACK", "true")

@@ -1,0 +1,65 @@
+"""`check` and `build`."""
+
+from argparse import Namespace
+from collections import Counter
+from typing import Any
+
+from tabulate import tabulate
+
+from pipeline_lib.commands import Output
+from pipeline_lib.commands.text import in_words
+from pipeline_lib.engine import Engine
+from pipeline_lib.errors import InputError
+from pipeline_lib.kind import kind_of
+from pipeline_lib.sources.ingest import quality_line
+from pipeline_lib.study.load import load_study
+from pipeline_lib.workflow.build import build_populations
+from pipeline_lib.workflow.check import check_population
+from pipeline_lib.workspace import Workspace
+
+RECENT_YEARS = 12
+
+
+def check(options: Namespace) -> Output:
+    study = load_study(options.study)
+    kind = kind_of(study)
+    found = {name: check_population(kind, name) for name in study.populations}
+    lines = []
+    for name, facts in found.items():
+        facts = dict(facts)
+        sample = "; these figures are of its first rows only" if facts.pop("sampled") else ""
+        lines.append(f"{name} ({study.populations[name].role}){sample}")
+        lines += [f"  {quality_line(*source)}" for source in facts.pop("sources").items()]
+        months = facts.pop("events_by_month", None)
+        lines += [f"  {in_words({key: value})}" for key, value in facts.items()]
+        lines += [_by_month(months), ""] if months else [""]
+    return {study.name: found}, "\n".join([*lines, f"{options.study} is valid."])
+
+
+def _by_month(events: dict[str, int]) -> str:
+    years = sorted({month[:4] for month in events})
+    rows: list[list[Any]] = [
+        [year, *(events.get(f"{year}-{month:02}", 0) for month in range(1, 13))]
+        for year in years[-RECENT_YEARS:]
+    ]
+    table = tabulate(rows, ["", *map(str, range(1, 13))], "plain", disable_numparse=[0])
+    return "  events by month:\n    " + table.replace("\n", "\n    ")
+
+
+def build(options: Namespace) -> Output:
+    studies = [load_study(path) for path in options.studies]
+    name, files = Counter(study.name for study in studies).most_common(1)[0]
+    if files > 1:
+        raise InputError(f"{files} of these studies are called '{name}'. Give each its own name.")
+    paths: dict[str, Any] = {}
+    rows = []
+    with Engine(options.engine, Workspace(options.workspace)) as engine:
+        for study in studies:
+            built = build_populations(
+                kind_of(study), list(study.populations), engine, options.as_of
+            )
+            paths[study.name] = {}
+            for population, tables in built.items():
+                paths[study.name][population] = {k: str(t.path) for k, t in tables.items()}
+                rows += [[study.name, population, k, t.rows, t.path] for k, t in tables.items()]
+    return paths, tabulate(rows, ["study", "population", "table", "rows", "path"], intfmt=",")

@@ -1,0 +1,5 @@
+"""The one error that users are meant to see."""
+
+
+class InputError(Exception):
+    """Something the user can fix. The message names the file, the place and the remedy."""

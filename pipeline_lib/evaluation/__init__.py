@@ -1,0 +1,1 @@
+"""Metrics, shared by both kinds of study."""

@@ -1,0 +1,1 @@
+"""Notes studies: segmentation, word vectors and text classifiers."""

@@ -1,0 +1,1 @@
+"""Onset studies: cohorts, quarterly counts and the models that read them."""

@@ -1,0 +1,43 @@
+"""Counts, for each member of a cohort, the days on which each code appears in each slice."""
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from pipeline_lib.study.onset import Features, Windows
+
+
+def token(features: Features) -> Column:
+    """`ICD9CM:428`. Ingest has removed the dot, so the category is a prefix of known length."""
+    system, code = F.col("system"), F.col("code")
+    if features.codes == "category":
+        code = (
+            F.when((system == "ICD9CM") & code.startswith("E"), F.substring(code, 1, 4))
+            .when(system.isin("ICD9CM", "ICD10CM"), F.substring(code, 1, 3))
+            .when(system == "ICD9Proc", F.substring(code, 1, 2))
+            .otherwise(code)
+        )
+    return F.concat(system, F.lit(":"), code)
+
+
+def slice_counts(
+    cohort: DataFrame, events: DataFrame, windows: Windows, features: Features, gap_months: int = 0
+) -> DataFrame:
+    """`gap_months` lie between the end of the observation window and the index date."""
+    offsets = range(-gap_months - windows.observation_months, 1 - gap_months, windows.slice_months)
+    edges = {f"edge{at}": F.add_months("index_date", months) for at, months in enumerate(offsets)}
+    first, *inner, last = map(F.col, edges)
+    day = F.col("date")
+    slice_number = sum(((day >= edge).cast("int") for edge in inner), F.lit(0))
+    keys = ["patient_id", "index_date", "slice", "code"]
+    return (
+        cohort.select("patient_id", "index_date")
+        .withColumns(edges)
+        .join(events, "patient_id", "inner")
+        .where((day >= first) & (day < last))
+        .withColumns({"slice": slice_number.cast("int"), "code": token(features)})
+        .select(*keys, "date")
+        .distinct()
+        .groupBy(*keys)
+        .agg(F.count("*").cast("int").alias("count"))
+        .select(*keys, "count")
+    )

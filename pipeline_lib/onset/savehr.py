@@ -1,0 +1,98 @@
+"""SAVEHR: self-attention over each slice's features, a BiGRU, and attention over the slices."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+class SelfAttention(nn.Module):
+    """Equation 1: A = softmax(W2 tanh(W1 E^T)) and Q = A E, with log(count) added to the logits.
+
+    A feature's logit depends on that feature alone. So it is computed once for each row of the
+    vocabulary, and the softmax's numerator and denominator become sums over ragged bags.
+    """
+
+    def __init__(self, features: int, embedding_size: int, attention_size: int, hops: int) -> None:
+        super().__init__()
+        self.embedding = nn.Parameter(torch.randn(features, embedding_size) * 0.1)
+        self.w1 = nn.Linear(embedding_size, attention_size, bias=False)
+        self.w2 = nn.Linear(attention_size, hops, bias=False)
+
+    def forward(self, features: Tensor, counts: Tensor, starts: Tensor) -> Tensor:
+        logits = self.w2(torch.tanh(self.w1(self.embedding)))
+        weights = (logits - logits.detach().amax(0)).exp()
+        weighted = weights[:, :, None] * self.embedding[:, None, :]
+        numerator, denominator = (
+            nn.functional.embedding_bag(
+                features, table, starts, mode="sum", per_sample_weights=counts
+            )
+            for table in (weighted.flatten(1), weights)
+        )
+        # The clamp makes an empty bag zero.
+        q = numerator.unflatten(1, weighted.shape[1:]) / denominator.clamp_min(1e-18)[:, :, None]
+        return q.flatten(1)
+
+
+class SliceAttention(nn.Module):
+    """Equation 3: the mean of the slices' states, weighted by a small MLP."""
+
+    def __init__(self, size: int, attention_size: int) -> None:
+        super().__init__()
+        self.score = nn.Sequential(
+            nn.Linear(size, attention_size), nn.Tanh(), nn.Linear(attention_size, 1, bias=False)
+        )
+
+    def forward(self, states: Tensor) -> Tensor:
+        return (self.score(states).softmax(dim=1) * states).sum(dim=1)
+
+
+class Savehr(nn.Module):
+    def __init__(
+        self,
+        features: int,
+        embedding_size: int,
+        attention_size: int,
+        hops: int,
+        hidden_size: int,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.self_attention = SelfAttention(features, embedding_size, attention_size, hops)
+        self.gru = nn.GRU(hops * embedding_size, hidden_size, batch_first=True, bidirectional=True)
+        self.slice_attention = SliceAttention(2 * hidden_size, attention_size)
+        self.dropout = nn.Dropout(dropout)
+        self.output = nn.Linear(2 * hidden_size, 2)
+
+    def forward(self, features: Tensor, counts: Tensor, starts: Tensor) -> Tensor:
+        """`starts` is [patients, slices]: where each bag begins in `features` and `counts`."""
+        q = self.self_attention(features, counts, starts.flatten()).unflatten(0, starts.shape)
+        states, _ = self.gru(self.dropout(q))
+        return self.output(self.dropout(self.slice_attention(states)))
+
+
+class Bags:
+    """The arrays of a CSR matrix with `slices` rows for each patient, kept on the device."""
+
+    def __init__(
+        self,
+        offsets: np.ndarray,
+        features: np.ndarray,
+        counts: np.ndarray,
+        slices: int,
+        device: torch.device,
+    ) -> None:
+        bounds = torch.tensor(offsets, dtype=torch.int64, device=device)
+        self.firsts = bounds[:-1:slices]
+        self.sizes = bounds.diff().view(-1, slices)
+        self.features = torch.as_tensor(features, device=device)
+        self.counts = torch.as_tensor(counts, dtype=torch.float32, device=device)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, rows: Tensor) -> tuple[Tensor, ...]:
+        sizes = self.sizes[rows]
+        starts = sizes.flatten().cumsum(0).view_as(sizes) - sizes
+        shifts = (self.firsts[rows] - starts[:, 0]).repeat_interleave(sizes.sum(1))
+        entries = shifts + torch.arange(len(shifts), device=shifts.device)
+        return self.features[entries].long(), self.counts[entries], starts

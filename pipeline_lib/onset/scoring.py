@@ -1,0 +1,93 @@
+"""Risks for patients, from the scoring tables or from raw records."""
+
+import tempfile
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from pipeline_lib.engine import EMBEDDED, Engine
+from pipeline_lib.errors import InputError
+from pipeline_lib.onset import cohort as designs
+from pipeline_lib.onset.counts import slice_counts
+from pipeline_lib.sources.clean import EVENTS, PATIENTS, Sieve, codings, schema
+from pipeline_lib.sources.dates import DateReader
+from pipeline_lib.sources.merge import one_row_each
+from pipeline_lib.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pipeline_lib.predictor import Predictor
+
+SCORES = schema(patient_id="str", as_of="date32", risk="double", unknown_share="double")
+PREDICTIONS = schema(patient_id="str", risk="double", unknown_share="double", excluded="str")
+OPTIONAL_INPUTS = ["sex", "race", "death_date"]
+EXAMPLE = pd.DataFrame(
+    {
+        "patient_id": "made-up",
+        "as_of": "2020-01-01",
+        "birth_date": "1955-06-01",
+        "sex": "F",
+        "race": "white",
+        "death_date": "",
+        "date": [f"2019-{month:02}-15" for month in range(1, 12, 2)],
+        "system": "ICD10CM",
+        "code": "I10",
+    }
+)
+
+
+def with_history(cohort: DataFrame, counts: DataFrame) -> DataFrame:
+    """A row for each patient, so that no batch holds only part of one."""
+    entry = F.struct("slice", "code", "count")
+    histories = counts.groupBy("patient_id").agg(F.collect_list(entry).alias("history"))
+    return cohort.join(histories, "patient_id", "left").select(
+        "patient_id", "index_date", "age", "sex", "race", "history"
+    )
+
+
+def score(predictor: "Predictor", people: pa.Table) -> pa.Table:
+    history = people["history"].combine_chunks()
+    counts = pa.Table.from_struct_array(history.flatten())
+    counts = counts.append_column("row", pc.list_parent_indices(history))
+    inputs = predictor.encoder.encode(people, counts)
+    risks = predictor.probabilities(inputs)[:, 1]
+    return pa.table(
+        [people["patient_id"], people["index_date"], risks, inputs.unknown_shares], schema=SCORES
+    )
+
+
+def predict(predictor: "Predictor", raw: pd.DataFrame) -> pd.DataFrame:
+    """Runs the pipeline's own cleaning and transforms on a row for each event.
+
+    A patient who is not eligible gets no risk, and `excluded` says why.
+    """
+    cells = raw.reindex(columns=EXAMPLE.columns).astype("string")
+    columns = {name: pa.array(cells[name], pa.string()) for name in cells}
+    columns["codings"] = codings((columns["system"], columns["code"]))
+    table = pa.table(columns | {"row": range(len(raw)), "problem": pa.nulls(len(raw), "str")})
+    sieve = Sieve(table, DateReader(None, lambda: [columns["date"], columns["birth_date"]]))
+    days = pc.unique(sieve.date("as_of")).to_pylist()
+    if len(days) != 1:
+        raise InputError("Give at least one row, and the same `as_of` date in every row.")
+    patients, events = PATIENTS.clean(sieve), EVENTS.clean(sieve)
+    if not sieve.kept.all():
+        row = int(sieve.kept.argmin())
+        raise InputError(f"Row {row + 1} of the input: {sieve.reasons[sieve.verdicts[row]]}.")
+
+    study = predictor.study
+    assert study.kind == "onset"
+    with tempfile.TemporaryDirectory() as folder, Engine(EMBEDDED, Workspace(folder)) as engine:
+        frames = [engine.spark.createDataFrame(table) for table in (patients, events)]
+        records = designs.Records(one_row_each(frames[0]), frames[1])
+        candidates = designs.prospective(records, study, days, labelled=False).frame
+        cohort = candidates.where(F.col("excluded").isNull())
+        counts = slice_counts(cohort, records.events, study.windows, study.features)
+        people = with_history(cohort, counts).toArrow()
+        everyone = candidates.select("patient_id", "excluded").toArrow()
+    scores = score(predictor, people) if len(people) else SCORES.empty_table()
+    result = everyone.cast(schema(patient_id="str", excluded="str")).join(scores, "patient_id")
+    order = pc.index_in(pc.unique(patients["patient_id"]), result["patient_id"].combine_chunks())
+    return result.take(order).select(PREDICTIONS.names).to_pandas()

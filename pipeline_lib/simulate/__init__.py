@@ -1,0 +1,1 @@
+"""Simulated patients and notes. Nothing here describes a real person."""

@@ -1,0 +1,1 @@
+"""Users' files, read into the tables that the data stages share."""

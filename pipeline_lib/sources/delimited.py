@@ -1,0 +1,121 @@
+"""CSV files as people save them: any common delimiter, a title above the header, ragged rows."""
+
+import csv
+import io
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from pipeline_lib.errors import InputError
+from pipeline_lib.sources.files import COMPRESSED
+from pipeline_lib.sources.sheet import Rows, Sheet
+
+DELIMITERS = ",\t;|"
+HEADER_WITHIN_LINES = 50
+BLOCK_BYTES = 16 << 20
+
+
+class DelimitedSheet(Sheet):
+    def _stream(self) -> pa.NativeFile:
+        codec = dict(zip(COMPRESSED, ("gzip", "bz2", "zstd"), strict=True))
+        return pa.input_stream(self.file, compression=codec.get(self.file.suffix.lower()))
+
+    def _read_headers(self) -> list[str]:
+        """The header is the first line that, under some delimiter, has most of our columns."""
+        with io.TextIOWrapper(self._stream(), self.encoding) as text:
+            lines = list(islice(iter(lambda: text.readline(100_000), ""), HEADER_WITHIN_LINES))
+        if not any(line.strip() for line in lines):
+            raise InputError(f"{self.file} is empty. It needs at least a header line.")
+        if "\0" in lines[0]:
+            raise UnicodeError
+        best = -1
+        for number, line in enumerate(lines, 1):
+            for delimiter in DELIMITERS:
+                cells = line.removeprefix("\ufeff").rstrip("\n")
+                headers = next(csv.reader([cells], delimiter=delimiter, skipinitialspace=True), [])
+                if (matched := self.wanted.count(headers)) > best:
+                    best, found = matched, headers
+                    self.header_line, self.delimiter = number, delimiter
+            if best == len(self.wanted.headers):
+                break
+        return found
+
+    def read(self, part: int) -> Iterator[Rows]:
+        ragged: dict[int, str] = {}
+
+        def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+            ragged[row.number] = row.text
+            return "skip"
+
+        # The last column is always read, since an unclosed quote there swallows the rows below.
+        columns = sorted({*self.used, len(self.headers) - 1})
+        names = [str(at) for at in columns]
+        with self._stream() as stream:
+            reader = pyarrow.csv.open_csv(
+                stream,
+                # The header is read as a row, because Arrow refuses a file with no rows.
+                pyarrow.csv.ReadOptions(
+                    use_threads=False,
+                    block_size=BLOCK_BYTES,
+                    skip_rows=self.header_line - 1,
+                    column_names=[str(at) for at in range(len(self.headers))],
+                    encoding=self.encoding,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.delimiter,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=set_aside,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    include_columns=names, column_types=dict.fromkeys(names, pa.string())
+                ),
+            )
+            seen = 0
+            for batch in reader:
+                numbers = self._line_numbers(seen, len(batch), sorted(ragged))
+                seen += len(batch)
+                if len(batch):
+                    self._check_quotes(numbers[-1], batch.columns[-1][-1].as_py())
+                cells = dict(zip(columns, batch.columns, strict=True))
+                keep = self._not_headers(numbers, cells)
+                yield self._rows(numbers[keep], {at: cells[at].filter(keep) for at in self.used})
+        yield from self._ragged_rows(ragged)
+
+    def _line_numbers(self, seen: int, count: int, skipped: list[int]) -> np.ndarray:
+        """Row numbers as a spreadsheet shows them, given the rows that were set aside."""
+        numbers = np.arange(count) + seen + self.header_line
+        return numbers + np.searchsorted(skipped - np.arange(len(skipped)), numbers, "right")
+
+    def _not_headers(self, numbers: np.ndarray, cells: dict[int, pa.Array]) -> np.ndarray:
+        """Files that were joined end to end repeat their header."""
+        repeats = np.ones(len(numbers), bool)
+        for at in self.used[-2:]:
+            repeats &= pc.equal(cells[at], self.headers[at]).to_numpy(zero_copy_only=False)
+        return ~repeats & (numbers != self.header_line)
+
+    def _ragged_rows(self, ragged: dict[int, str]) -> Iterator[Rows]:
+        usable, too_long = {}, {}
+        for number, text in ragged.items():
+            cells = next(csv.reader(io.StringIO(text, newline=None), delimiter=self.delimiter), [])
+            self._check_quotes(number, cells[-1] if cells else "")
+            if any(cell.strip() for cell in cells[len(self.headers) :]):
+                too_long[number] = cells
+            elif number != self.header_line:
+                usable[number] = cells
+        if usable:
+            yield self._rows_of_lists(usable)
+        if too_long:
+            yield self._rows_of_lists(too_long, "more cells than the header has")
+
+    def _check_quotes(self, number: int, last_cell: str) -> None:
+        rows_inside = last_cell.strip().splitlines()[1:]
+        if rows_inside and rows_inside[-1].count(self.delimiter) >= max(len(self.headers) - 1, 1):
+            raise InputError(
+                f"{self.file}, row {number}: a quotation mark opens and never closes, so the rows "
+                'below would be lost. Close it, or write a literal one as "".'
+            )

@@ -1,0 +1,68 @@
+"""A file of rows and columns, whatever its format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline_lib.sources.columns import Wanted
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of a file: their numbers in it, and the cells under each wanted name."""
+
+    numbers: np.ndarray
+    cells: dict[str, list[pa.Array]]
+    problem: str | None = None  # why all of these rows are unusable
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, name: str) -> pa.Array:
+        return self.cells[name][0] if self.cells.get(name) else pa.nulls(len(self), pa.string())
+
+    def table(self, **columns: pa.Array) -> pa.Table:
+        """The raw table that cleaning takes: these columns, with `row` and `problem`."""
+        problem = pa.repeat(pa.scalar(self.problem, pa.string()), len(self))
+        return pa.table({"row": self.numbers, "problem": problem} | columns)
+
+
+class Sheet(ABC):
+    """Opening one checks its header. It holds no open file, so it can be sent to a worker."""
+
+    def __init__(self, file: Path, wanted: Wanted, encoding: str) -> None:
+        self.file = file
+        self.wanted = wanted
+        self.encoding = encoding
+        self.headers = self._read_headers()
+        self.positions = wanted.locate(file, self.headers)
+        self.used = sorted({at for positions in self.positions.values() for at in positions})
+
+    @abstractmethod
+    def _read_headers(self) -> list[str]: ...
+
+    @property
+    def parts(self) -> int:
+        """How many workers can share the file."""
+        return 1
+
+    @abstractmethod
+    def read(self, part: int) -> Iterator[Rows]: ...
+
+    def _rows(
+        self, numbers: np.ndarray, columns: dict[int, pa.Array], problem: str | None = None
+    ) -> Rows:
+        cells = {name: [columns[at] for at in found] for name, found in self.positions.items()}
+        return Rows(numbers, cells, problem)
+
+    def _rows_of_lists(self, lines: dict[int, list[str]], problem: str | None = None) -> Rows:
+        """The same, from a list of cells for each row number. Short rows end in blanks."""
+        columns = {
+            at: pa.array([line[at] if at < len(line) else "" for line in lines.values()], "string")
+            for at in self.used
+        }
+        return self._rows(np.array(list(lines), np.int64), columns, problem)

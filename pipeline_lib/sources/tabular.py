@@ -1,0 +1,84 @@
+"""Opens a file of rows with the reader for its format."""
+
+import csv
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline_lib.errors import InputError
+from pipeline_lib.sources.columns import Wanted
+from pipeline_lib.sources.delimited import BLOCK_BYTES, DelimitedSheet
+from pipeline_lib.sources.files import DELIMITED, PARQUET, suffix_of
+from pipeline_lib.sources.sheet import Rows, Sheet
+
+BATCH_CELLS = 2_000_000
+PART_ROWS = 4_000_000
+
+
+class ParquetSheet(Sheet):
+    def _read_headers(self) -> list[str]:
+        with pq.ParquetFile(self.file) as parquet:
+            groups = range(parquet.num_row_groups)
+            sizes = [parquet.metadata.row_group(group).num_rows for group in groups]
+            self.first_rows = np.cumsum([0, *sizes])[:-1]
+            self.part_of_group = np.unique(self.first_rows // PART_ROWS, return_inverse=True)[1]
+            return parquet.schema_arrow.names
+
+    @property
+    def parts(self) -> int:
+        return int(self.part_of_group.max(initial=0)) + 1
+
+    def read(self, part: int) -> Iterator[Rows]:
+        groups = np.flatnonzero(self.part_of_group == part).tolist()
+        if not groups:
+            return
+        names = [self.headers[at] for at in self.used]
+        first = self.first_rows[groups[0]] + 1
+        # Milliseconds, because Spark's INT96 timestamps overflow nanoseconds past the year 2262.
+        with pq.ParquetFile(self.file, coerce_int96_timestamp_unit="ms") as parquet:
+            for batch in parquet.iter_batches(BATCH_CELLS // len(names), groups, names):
+                columns = {at: batch[self.headers[at]] for at in self.used}
+                yield self._rows(np.arange(len(batch)) + first, columns)
+                first += len(batch)
+
+
+READERS: dict[str, type[Sheet]] = {
+    **dict.fromkeys(DELIMITED, DelimitedSheet),
+    **dict.fromkeys(PARQUET, ParquetSheet),
+}
+
+
+def open_sheet(file: Path, wanted: Wanted, encoding: str) -> Sheet:
+    reader = READERS.get(suffix_of(file))
+    if reader is None:
+        raise InputError(
+            f"{file}: cannot read this kind of file. Use one of {', '.join(READERS)}, "
+            "or name the data files with a glob such as *.csv."
+        )
+    with reading(file, encoding):
+        return reader(file, wanted, encoding)
+
+
+@contextmanager
+def reading(file: Path, encoding: str) -> Iterator[None]:
+    """Turns the libraries' complaints about a file into a message that names it."""
+    try:
+        yield
+    except (UnicodeError, pa.ArrowException, OSError, csv.Error) as error:
+        if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+            cause = (
+                f"is not {encoding} text. Save it as UTF-8, or state its `encoding` in the study "
+                "file, such as gb18030, cp1252 or utf-16."
+            )
+        elif "straddl" in str(error) or "field limit" in str(error):
+            cause = (
+                f"has a row of over {BLOCK_BYTES >> 20} MiB or a very long cell in a broken row. "
+                "Look for a quotation mark that never closes."
+            )
+        else:
+            cause = f"cannot be read: {str(error).splitlines()[0]}"
+        raise InputError(f"{file} {cause}") from None

@@ -1,0 +1,19 @@
+"""Assigns splits by a seeded hash, so that nobody changes split as the data grows."""
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+from pipeline_lib.study.base import Split
+
+
+def split_of(key: Column, split: Split, role: str) -> Column:
+    """`train`, `validation` or `test`. Other populations stay whole, under their role's name."""
+    if role != "development":
+        return F.lit(role)
+    digest = F.md5(F.concat(F.lit(f"{split.seed}:"), key))
+    position = F.conv(F.substring(digest, 1, 8), 16, 10).cast("long")
+    return (
+        F.when(position < int(split.test * 2**32), "test")
+        .when(position < int((split.test + split.validation) * 2**32), "validation")
+        .otherwise("train")
+    )

@@ -1,0 +1,89 @@
+"""Reads a study file, and turns whatever is wrong with it into one message."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from pipeline_lib.errors import InputError
+from pipeline_lib.study.base import UnknownName
+from pipeline_lib.study.notes import NotesStudy
+from pipeline_lib.study.onset import OnsetStudy
+
+Study = OnsetStudy | NotesStudy
+KINDS: dict[str, type[Study]] = {"onset": OnsetStudy, "notes": NotesStudy}
+MAX_BYTES = 1 << 20
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text. YAML would read the code 0117 as 79, and 250.00 as 250.0."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, pattern) for tag, pattern in rules if tag.endswith((":null", ":merge"))]
+        for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                problem = f"the key '{key.value}' appears twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def load_study(path: str | Path) -> Study:
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path}: no such study file. `cohortline init` writes one to start from.")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: a study file may be 1 MiB at most. Is this the right file?")
+    source = path.read_bytes()
+    try:
+        document = yaml.load(source, _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+    except yaml.YAMLError:
+        raise InputError(f"{path}: not UTF-8 text. Save the study file as UTF-8.") from None
+    if not isinstance(document, dict) or str(document.get("kind")) not in KINDS:
+        raise InputError(f"{path}: a study file needs `kind: onset` or `kind: notes`.")
+    try:
+        context = {"folder": path.absolute().parent}
+        return KINDS[document["kind"]].model_validate(document, context=context)
+    except ValidationError as error:
+        raise InputError(_explain(path, yaml.compose(source, _TextLoader), error)) from None
+
+
+def study_from_dict(settings: dict[str, Any]) -> Study:
+    return KINDS[settings["kind"]].model_validate(settings)
+
+
+def _explain(path: Path, node: yaml.Node, error: ValidationError) -> str:
+    problem = error.errors()[0]
+    cause = problem.get("ctx", {}).get("error") or problem["msg"]
+    steps = [*problem["loc"], *([cause.name] if isinstance(cause, UnknownName) else [])]
+    if problem["type"] == "missing":
+        cause = "this is required; add it"
+    elif problem["type"] in ("model_type", "dict_type"):
+        cause = "expected keys with values, such as {key: value}"
+    elif not isinstance(cause, ValueError) and isinstance(problem["input"], str):
+        cause = f"{cause}, not '{problem['input']}'"
+    place = ".".join(step for step in problem["loc"] if isinstance(step, str) and step != "[key]")
+    return f"{path}, line {_line_of(node, steps)}: {place + ': ' if place else ''}{cause}"
+
+
+def _line_of(node: yaml.Node, steps: list[str | int]) -> int:
+    """The line of the deepest key on the way that the file really has."""
+    line = node.start_mark.line
+    for step in steps:
+        if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
+            node = node.value[step]
+            line = node.start_mark.line
+        elif isinstance(node, yaml.MappingNode):
+            for key, value in node.value:
+                if key.value == step:
+                    node, line = value, key.start_mark.line
+    return line + 1

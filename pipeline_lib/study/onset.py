@@ -1,0 +1,178 @@
+"""The settings of an onset study."""
+
+from datetime import date
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import model_validator as validator
+
+from pipeline_lib.study import models
+from pipeline_lib.study.base import (
+    BaseStudy,
+    Location,
+    Name,
+    OneOrMore,
+    Population,
+    Settings,
+    UnknownName,
+)
+from pipeline_lib.study.codes import bundled_code_set, normalise_patterns
+
+Months = Annotated[int, Field(gt=0, le=1200)]
+# Left to itself, pydantic would read 20170401 as seconds since 1970.
+Day = Annotated[date, BeforeValidator(lambda day: date.fromisoformat(str(day)))]
+
+
+class TableFiles(Settings):
+    """Files that hold one table, and the names that its columns have in them."""
+
+    COLUMNS: ClassVar[tuple[str, ...]]
+    OPTIONAL: ClassVar[tuple[str, ...]] = ()
+
+    path: OneOrMore[Location]
+    columns: dict[str, str | None] = Field(default_factory=dict)
+
+    @validator(mode="before")
+    @classmethod
+    def _path_alone(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str | list) else value
+
+    @field_validator("columns")
+    @classmethod
+    def _known_columns(cls, columns: dict[str, str | None]) -> dict[str, str | None]:
+        for name, header in columns.items():
+            if name not in cls.COLUMNS:
+                raise UnknownName("column", name, list(cls.COLUMNS))
+            if header is None and name not in cls.OPTIONAL:
+                raise ValueError(f"name the column that holds '{name}'")
+        return columns
+
+    def headers(self) -> dict[str, str]:
+        """The file's header for each of our columns, without those that are mapped to null."""
+        named = {name: self.columns.get(name, name) for name in self.COLUMNS}
+        return {name: header for name, header in named.items() if header is not None}
+
+
+class PatientFiles(TableFiles):
+    COLUMNS = ("patient_id", "birth_date", "sex", "race", "death_date")
+    OPTIONAL = ("sex", "race", "death_date")
+
+    values: dict[Literal["sex", "race"], dict[str, str]] = Field(default_factory=dict)
+
+
+class EventFiles(TableFiles):
+    COLUMNS = ("patient_id", "date", "system", "code")
+
+    # For claims: the code columns of each system, in place of `system` and `code`.
+    codes: dict[str, OneOrMore[str]] = Field(default_factory=dict)
+
+
+class EnrolmentFiles(TableFiles):
+    COLUMNS = ("patient_id", "start_date", "end_date")
+
+
+class OnsetPopulation(Population):
+    format: Literal["table"] = "table"
+    patients: PatientFiles
+    events: OneOrMore[EventFiles]
+    enrolment: EnrolmentFiles | None = None
+    coverage: tuple[Day, Day] | None = None
+
+    @field_validator("coverage")
+    @classmethod
+    def _in_order(cls, coverage: tuple[date, date]) -> tuple[date, date]:
+        if not coverage[0] <= coverage[1] < date(9000, 1, 1):
+            raise ValueError("write the first and the last day on which the records are complete")
+        return coverage
+
+
+class Confirm(Settings):
+    encounters: PositiveInt = 3
+    within_months: Months = 6
+
+
+class Outcome(Settings):
+    codes: Annotated[dict[str, OneOrMore[str]], Field(min_length=1)]
+    confirm: Confirm = Confirm()
+
+    @field_validator("codes", mode="before")
+    @classmethod
+    def _named_set(cls, codes: Any) -> Any:
+        return bundled_code_set(codes) if isinstance(codes, str) else codes
+
+    @field_validator("codes")
+    @classmethod
+    def _one_spelling(cls, codes: dict[str, list[str]]) -> dict[str, list[str]]:
+        return normalise_patterns(codes)
+
+
+class Design(Settings):
+    type: Literal["prospective", "case_control"] = "prospective"
+    dates: OneOrMore[Day] | None = None
+
+
+class Windows(Settings):
+    observation_months: Months = 12
+    slice_months: Months = 3
+    prediction_months: Months = 15
+    buffer_months: NonNegativeInt = 3
+
+    @validator(mode="after")
+    def _fit_together(self) -> Self:
+        if self.observation_months % self.slice_months:
+            raise ValueError("observation_months must be a multiple of slice_months")
+        if self.buffer_months >= self.prediction_months:
+            raise ValueError("buffer_months must be less than prediction_months")
+        return self
+
+    @property
+    def slices(self) -> int:
+        return self.observation_months // self.slice_months
+
+
+class Eligibility(Settings):
+    min_age: NonNegativeInt = 30
+    max_age: NonNegativeInt = 80
+    min_encounters: NonNegativeInt = 5
+    within_months: Months = 24
+
+    @validator(mode="after")
+    def _ages_in_order(self) -> Self:
+        if self.min_age > self.max_age:
+            raise ValueError("min_age is above max_age")
+        return self
+
+
+class Features(Settings):
+    codes: Literal["category", "full"] = "category"
+    min_count: NonNegativeInt = 50
+
+
+MODELS: dict[str, type[Settings]] = {
+    "savehr": models.SavehrSettings,
+    "logistic": models.LogisticSettings,
+    "lightgbm": models.LightgbmSettings,
+    models.ENSEMBLE: models.EnsembleSettings,
+}
+
+
+class OnsetStudy(BaseStudy):
+    kind: Literal["onset"]
+    populations: dict[Name, OnsetPopulation]
+    outcome: Outcome
+    design: Design = Design()
+    windows: Windows = Windows()
+    eligibility: Eligibility = Eligibility()
+    features: Features = Features()
+    models: dict[str, Any] = Field(["savehr", "logistic", "lightgbm"], validate_default=True)  # type: ignore[assignment]
+    select_by: Literal["log_loss", "brier", "auroc", "auprc"] = "log_loss"
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _known_models(cls, listed: Any) -> dict[str, Settings]:
+        return models.parse_models(listed, MODELS)
+
+    def on_populations_of(self, other: Self) -> Self:
+        # Index dates belong with the populations: they have to lie inside their coverage.
+        design = self.design.model_copy(update={"dates": other.design.dates})
+        return super().on_populations_of(other).model_copy(update={"design": design})

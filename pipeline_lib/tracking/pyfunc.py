@@ -1,0 +1,65 @@
+"""A predictor as an MLflow pyfunc. It carries our code as source files, so nothing is pickled."""
+
+import shutil
+from importlib.metadata import PackageNotFoundError, requires, version
+from importlib.resources import as_file, files
+from pathlib import Path
+from typing import Any
+
+import mlflow.pyfunc
+import pandas as pd
+import pyarrow as pa
+from mlflow.models import Model, ModelSignature
+from mlflow.types import ColSpec, Schema
+from packaging.requirements import Requirement
+
+from pipeline_lib.kind import Kind
+from pipeline_lib.predictor import Predictor
+
+# Where MLflow puts the predictor's folder inside a model.
+PREDICTOR = "data/predictor"
+
+
+class _Pyfunc:
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor = predictor
+
+    def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
+        return self.predictor.kind.predict(self.predictor, model_input)
+
+
+def _load_pyfunc(folder: str) -> _Pyfunc:
+    """MLflow calls this by name."""
+    return _Pyfunc(Predictor(Path(folder)))
+
+
+def save_pyfunc(predictor: Path, kind: Kind, model: Model, folder: Path) -> None:
+    example, optional, outputs = kind.interface()
+    signature = ModelSignature(
+        Schema([ColSpec("string", name, required=name not in optional) for name in example]),
+        Schema(
+            [ColSpec("double" if f.type == pa.float64() else "string", f.name) for f in outputs]
+        ),
+    )
+    code = predictor.with_name("pipeline_lib")
+    with as_file(files("pipeline_lib")) as package:
+        shutil.copytree(package, code, ignore=shutil.ignore_patterns("__pycache__"))
+    mlflow.pyfunc.save_model(
+        str(folder),
+        loader_module=__name__,
+        data_path=str(predictor),
+        code_paths=[str(code)],
+        mlflow_model=model,
+        signature=signature,
+        input_example=example,
+        pip_requirements=_pinned_requirements(),
+    )
+
+
+def _pinned_requirements() -> list[str]:
+    """Our dependencies as installed. Not `cohortline` itself, which is on no package index."""
+    try:
+        needed = [Requirement(line) for line in requires("cohortline") or []]
+    except PackageNotFoundError:
+        return []  # run from a checkout that was never installed
+    return [f"{one.name}=={version(one.name).split('+')[0]}" for one in needed if not one.marker]

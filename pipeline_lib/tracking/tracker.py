@@ -1,0 +1,132 @@
+"""Runs in MLflow. Nothing that passes through here may hold a patient's id, row or text."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from filelock import Timeout
+from mlflow import MlflowClient
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
+from pydantic_core import to_jsonable_python
+
+from pipeline_lib.workspace import Table, Workspace
+
+PARENT = "mlflow.parentRunId"
+# Names the lock that a run's process holds for as long as it lives.
+LOCK = "cohortline.lock"
+WORKSPACE = "cohortline.workspace"
+
+logging.getLogger("mlflow").setLevel(logging.WARNING)
+
+
+def tracking_uri(workspace: Workspace) -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{workspace.root / 'mlflow.db'}"
+
+
+class Tracker:
+    """The experiment of one study."""
+
+    def __init__(self, workspace: Workspace, study: str) -> None:
+        self.workspace = workspace
+        self.study = study
+        self.uri = tracking_uri(workspace)
+        # Two processes that set up one new database would corrupt it.
+        with workspace.lock("mlflow"):
+            self.client = MlflowClient(self.uri, self.uri)
+            experiment = self.client.get_experiment_by_name(study)
+        self._experiment = experiment
+
+    @property
+    def experiment_id(self) -> str:
+        with self.workspace.lock("mlflow"):
+            self._experiment = self._experiment or self.client.get_experiment_by_name(self.study)
+            if self._experiment is None:
+                served = self.uri.startswith(("http", "databricks"))
+                artifacts = None if served else self.workspace.folder("mlartifacts").as_uri()
+                # Without this tag the UI opens on its views for language models.
+                tags = {"mlflow.experimentKind": "custom_model_development"}
+                created = self.client.create_experiment(self.study, artifacts, tags)
+                self._experiment = self.client.get_experiment(created)
+            elif self._experiment.lifecycle_stage == "deleted":
+                self.client.restore_experiment(self._experiment.experiment_id)
+                self._experiment = self.client.get_experiment(self._experiment.experiment_id)
+        return self._experiment.experiment_id
+
+    def start(self, name: str, tags: Mapping[str, str | None]) -> str:
+        given = {key: value for key, value in tags.items() if value}
+        given[WORKSPACE] = str(self.workspace.root)
+        return self.client.create_run(self.experiment_id, tags=given, run_name=name).info.run_id
+
+    @contextmanager
+    def watching(self, run_id: str, finish: bool = True) -> Iterator[str]:
+        """Gives the run the status that the block earns."""
+        self.client.update_run(run_id, "RUNNING")
+        try:
+            yield run_id
+        except BaseException as error:
+            self.client.set_terminated(
+                run_id, "FAILED" if isinstance(error, Exception) else "KILLED"
+            )
+            raise
+        if finish:
+            self.client.set_terminated(run_id)
+
+    def close_orphans(self) -> None:
+        """Marks as killed the runs whose process died without a chance to say so."""
+        for run in self.client.search_runs([self.experiment_id], "status = 'RUNNING'"):
+            tags = run.data.tags
+            if LOCK not in tags or tags[WORKSPACE] != str(self.workspace.root):
+                continue
+            try:
+                with self.workspace.lock(tags[LOCK]).acquire(blocking=False):
+                    if self.client.get_run(run.info.run_id).info.status == "RUNNING":
+                        for run_id in filter(None, [run.info.run_id, tags.get(PARENT)]):
+                            self.client.set_terminated(run_id, "KILLED")
+            except Timeout:
+                continue
+
+    def log_settings(self, run_id: str, settings: Any) -> None:
+        flat = _flatten(to_jsonable_python(settings))
+        self.client.log_batch(run_id, params=[Param(k, str(v)[:6000]) for k, v in flat.items()])
+
+    def log_metrics(self, run_id: str, metrics: Mapping[str, Any], step: int = 0) -> None:
+        now = int(time.time() * 1000)
+        values = _flatten(metrics, "/")
+        points = [Metric(k, float(v), now, step) for k, v in values.items() if v is not None]
+        self.client.log_batch(run_id, metrics=points)
+
+    def log_tables(self, run_id: str, tables: Mapping[str, Mapping[str, Table]]) -> None:
+        """Each table's fingerprint and place, never its contents."""
+        inputs = [
+            DatasetInput(
+                Dataset(f"{population}/{name}", table.fingerprint, "local", _source(table)),
+                [InputTag("mlflow.data.context", population)],
+            )
+            for population, named in tables.items()
+            for name, table in named.items()
+        ]
+        self.client.log_inputs(run_id, inputs)
+
+
+def _source(table: Table) -> str:
+    return f'{{"uri": "{table.path.as_uri()}"}}'
+
+
+def _flatten(nested: Mapping[str, Any], joint: str = ".") -> dict[str, Any]:
+    flat = {}
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}{joint}{inner}": v for inner, v in _flatten(value, joint).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def masked(summary: Any) -> Any:
+    """Hides counts of 1-10, which could single patients out."""
+    if isinstance(summary, Mapping):
+        return {key: masked(value) for key, value in summary.items()}
+    return "1-10" if type(summary) is int and 1 <= summary <= 10 else summary

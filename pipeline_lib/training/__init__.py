@@ -1,0 +1,1 @@
+"""Fitting and calibration, shared by both kinds of study."""

@@ -1,0 +1,52 @@
+"""Turns the scores of one or more models into probabilities.
+
+For one model this is Platt scaling (two classes) or temperature scaling (more). For several it is
+also the ensemble: a weighted sum of their logits.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+# Keeps the weights finite where the held-out examples can be separated perfectly.
+_RIDGE = 0.05
+# A model with no signal is flattened, but never turned upside down.
+_LEAST_WEIGHT = 1e-3
+
+
+@dataclass(frozen=True)
+class Calibration:
+    weights: list[float]
+    bias: float = 0.0  # on the second of two classes
+
+    def logits(self, members: Sequence[np.ndarray]) -> np.ndarray:
+        logits = np.tensordot(self.weights, np.asarray(members, np.float64), 1)
+        logits[:, 1] += self.bias
+        return logits
+
+    def probabilities(self, members: Sequence[np.ndarray]) -> np.ndarray:
+        return softmax(self.logits(members), axis=1)
+
+
+def calibrate(members: Sequence[np.ndarray], labels: np.ndarray) -> Calibration:
+    """`members` holds each model's logits for examples that it was not fitted on."""
+    stacked = np.asarray(members, np.float64)
+    rows, even = np.arange(len(labels)), np.full(len(members), 1 / len(members))
+
+    def loss_and_gradient(x: np.ndarray) -> tuple[float, np.ndarray]:
+        log_p = log_softmax(Calibration(list(x[:-1]), x[-1]).logits(list(stacked)), axis=1)
+        residual = np.exp(log_p)
+        residual[rows, labels] -= 1
+        pull = x[:-1] - even
+        loss = -log_p[rows, labels].sum() + _RIDGE * pull @ pull / 2
+        return loss, np.append(
+            np.tensordot(stacked, residual, 2) + _RIDGE * pull, residual[:, 1].sum()
+        )
+
+    bias = (None, None) if stacked.shape[2] == 2 else (0, 0)
+    bounds = [(_LEAST_WEIGHT, None)] * len(members) + [bias]
+    x = minimize(loss_and_gradient, np.append(even, 0), jac=True, bounds=bounds).x
+    return Calibration(x[:-1].tolist(), float(x[-1]))

@@ -1,0 +1,92 @@
+"""Labelled examples, and how they are divided for fitting and calibration."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Examples:
+    inputs: Any  # what the kind's encoder makes; it has a length and `take(rows)`
+    labels: np.ndarray  # class numbers; a label that training never saw is numbered past them
+    groups: pa.Array  # examples of one group, such as a patient, stay together
+    splits: pa.Array
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        return Examples(
+            self.inputs.take(rows),
+            self.labels[rows],
+            self.groups.take(rows),
+            self.splits.take(rows),
+        )
+
+    def where(self, mask: np.ndarray) -> "Examples":
+        return self if mask.all() else self.take(np.flatnonzero(mask))
+
+    def in_split(self, *splits: str) -> np.ndarray:
+        return pc.is_in(self.splits, pa.array(splits)).to_numpy(zero_copy_only=False)
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Each example's fold. A model is trained for each fold on all the rest; -1 is never held out.
+
+    `calibrating` differs from `fitting` only for a case-control study.
+    """
+
+    count: int
+    fitting: Examples
+    fitting_folds: np.ndarray
+    calibrating: Examples
+    calibrating_folds: np.ndarray
+
+    def train(self, fold: int) -> Examples:
+        return self.fitting.where(self.fitting_folds != fold)
+
+    def held_out(self, fold: int) -> Examples:
+        return self.fitting.where(self.fitting_folds == fold)
+
+    def to_calibrate(self, fold: int) -> Examples:
+        return self.calibrating.where(self.calibrating_folds == fold)
+
+    @property
+    def calibration_labels(self) -> np.ndarray:
+        labels, folds = self.calibrating.labels, self.calibrating_folds
+        return np.concatenate([labels[folds == fold] for fold in range(self.count)])
+
+    @property
+    def trainable(self) -> bool:
+        return len(set(self.calibration_labels)) > 1 and all(
+            len(set(self.fitting.labels[self.fitting_folds != fold])) > 1
+            and fold in self.fitting_folds
+            and fold in self.calibrating_folds
+            for fold in range(self.count)
+        )
+
+
+def make_folds(fitting: Examples, calibrating: Examples, few: bool, seed: int) -> Folds:
+    """The validation split is the one fold, unless it is too small to calibrate on.
+
+    Then `train` and `validation` are dealt into folds by group, each label evenly. `test` takes no
+    part either way.
+    """
+    both = [each.where(each.in_split("train", "validation")) for each in (fitting, calibrating)]
+    if not few:
+        folds = [np.where(each.in_split("validation"), 0, -1) for each in both]
+        return Folds(1, both[0], folds[0], both[1], folds[1])
+    groups = pc.unique(pa.concat_arrays([each.groups for each in both])).sort()
+    numbers = [pc.index_in(each.groups, groups).to_numpy() for each in both]
+    labels = np.zeros((2, len(groups)), np.int64)
+    for row, each, number in zip(labels, both, numbers, strict=True):
+        np.maximum.at(row, number, each.labels)
+    order = np.lexsort([np.random.default_rng(seed).random(len(groups)), *labels])
+    fold_of_group = np.argsort(order) % FOLDS
+    return Folds(FOLDS, both[0], fold_of_group[numbers[0]], both[1], fold_of_group[numbers[1]])

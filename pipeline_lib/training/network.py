@@ -1,0 +1,56 @@
+"""Makes a learner of any PyTorch network."""
+
+from abc import abstractmethod
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import nn
+
+from pipeline_lib.errors import InputError
+from pipeline_lib.training import loop
+from pipeline_lib.training.examples import Examples
+from pipeline_lib.training.learner import Learner
+
+
+class NetworkLearner(Learner):
+    @abstractmethod
+    def new_network(self) -> nn.Module:
+        """An untrained network whose last layer is called `output`."""
+
+    @abstractmethod
+    def batches(self, inputs: Any, device: torch.device) -> loop.Batches: ...
+
+    def fit(self, train: Examples, held_out: Examples, seed: int, monitor: loop.Monitor) -> None:
+        torch.manual_seed(seed)
+        device = loop.best_device()
+        self.network = self.new_network().to(device)
+        # Starting at the classes' frequencies saves the first epoch from learning only those.
+        counts = np.bincount(train.labels, minlength=len(self.encoder.classes)) + 1
+        self.network.get_parameter("output.bias").data.copy_(
+            torch.tensor(counts / len(train)).log()
+        )
+        schedule = {
+            field.name: getattr(self.settings, field.name) for field in fields(loop.Schedule)
+        }
+        training, stopping = ((self.batches(e.inputs, device), e.labels) for e in (train, held_out))
+        try:
+            loop.train(self.network, training, stopping, loop.Schedule(**schedule), seed, monitor)
+        except FloatingPointError as error:
+            raise InputError(f"Training failed: {error}.") from None
+
+    def logits(self, inputs: Any) -> np.ndarray:
+        return loop.predict(self.network, self.batches(inputs, loop.best_device()))
+
+    def save(self, file: Path) -> None:
+        # Copies, because cuDNN keeps a GRU's weights as views of one buffer.
+        weights = {name: value.cpu().clone() for name, value in self.network.state_dict().items()}
+        file.write_bytes(safetensors.torch.save(weights))
+
+    def load(self, file: Path) -> None:
+        self.network = self.new_network()
+        self.network.load_state_dict(safetensors.torch.load(file.read_bytes()))
+        self.network.to(loop.best_device())

@@ -1,0 +1,35 @@
+"""Runs the data stages of a study's populations."""
+
+import logging
+from collections.abc import Sequence
+from datetime import date
+from textwrap import indent
+
+from pipeline_lib.engine import Engine
+from pipeline_lib.errors import InputError
+from pipeline_lib.kind import Kind
+from pipeline_lib.study.base import UnknownName
+from pipeline_lib.study.load import Study
+from pipeline_lib.workspace import Table
+
+log = logging.getLogger(__name__)
+
+
+def build_populations(
+    kind: Kind, names: Sequence[str], engine: Engine, as_of: date | None
+) -> dict[str, dict[str, Table]]:
+    for name in names:
+        kind.sources(name)  # so that a missing file is found before any long job
+    tables = {}
+    for name in names:
+        log.info("Building %s / %s", kind.study.name, name)
+        tables[name] = kind.build(name, engine, as_of)
+        if kind.study.populations[name].role != "scoring":
+            log.info("%s", indent(kind.describe(tables[name]), "  "))
+    return tables
+
+
+def require_population(study: Study, name: str) -> None:
+    if name not in study.populations:
+        cause = UnknownName("population", name, list(study.populations))
+        raise InputError(f"The study '{study.name}': {cause}")

@@ -1,0 +1,57 @@
+"""Writes scores to the file that the user named, all at once or not at all."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from pipeline_lib.errors import InputError
+from pipeline_lib.study.load import Study
+from pipeline_lib.workspace import parquet_files, replacing
+
+
+def check_destination(out: Path, study: Study) -> None:
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder. Name a file, such as {out / 'scores.parquet'}.")
+    if out.suffix.lower() not in ("", ".csv", ".parquet", ".pq"):
+        raise InputError(f"--out {out}: scores are written as .parquet or .csv.")
+    target = out.resolve()
+    for location in map(Path, _paths_in(study.model_dump(include={"populations"}))):
+        if target.is_relative_to(location.resolve()) or target.match(str(location.resolve())):
+            raise InputError(f"--out {out} lies among the study's sources. Name another place.")
+
+
+def _paths_in(settings: Any) -> Iterator[str]:
+    if isinstance(settings, dict | list):
+        for value in settings.values() if isinstance(settings, dict) else settings:
+            yield from _paths_in(value)
+    elif isinstance(settings, str) and Path(settings).is_absolute():
+        yield settings
+
+
+def publish(parts: Path, schema: pa.Schema, out: Path) -> None:
+    as_csv = out.suffix.lower() == ".csv"
+    new_writer = pyarrow.csv.CSVWriter if as_csv else pq.ParquetWriter
+    with replacing(out) as draft, new_writer(draft, schema) as writer:
+        for part in parquet_files(parts):
+            for batch in pq.ParquetFile(part).iter_batches():
+                scores = pa.table(batch).cast(schema)
+                writer.write_table(_as_plain_text(scores) if as_csv else scores)
+
+
+def _as_plain_text(table: pa.Table) -> pa.Table:
+    """Puts ' before text that a spreadsheet would run as a formula. Negative ids are harmless."""
+
+    def guarded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        formula = pc.match_substring_regex(cells, r"^[=+\-@\t\r＝＋－＠]")
+        number = pc.match_substring_regex(cells, r"^-[0-9]+$")
+        return pc.if_else(
+            pc.and_not(formula, number), pc.binary_join_element_wise("'", cells, ""), cells
+        )
+
+    columns = [guarded(cells) if cells.type == pa.string() else cells for cells in table.columns]
+    return pa.table(columns, schema=table.schema)

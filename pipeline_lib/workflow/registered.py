@@ -1,0 +1,49 @@
+"""Opens a registered model for use on the populations of a study file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pipeline_lib.errors import InputError
+from pipeline_lib.kind import Kind, kind_of
+from pipeline_lib.predictor import Predictor
+from pipeline_lib.study.load import Study
+from pipeline_lib.tracking.registry import Registry
+from pipeline_lib.tracking.tracker import Tracker
+from pipeline_lib.workflow.build import require_population
+from pipeline_lib.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class RegisteredModel:
+    predictor: Predictor
+    version: int
+    kind: Kind
+    tracker: Tracker
+
+
+@contextmanager
+def registered_model(
+    study: Study, wanted: str, workspace: Workspace, population: str, role: str
+) -> Iterator[RegisteredModel]:
+    """The populations come from the file, and all else from the study that the model holds.
+
+    An edit to the file therefore cannot hand a model other features than it was trained on.
+    """
+    require_population(study, population)
+    tracker = Tracker(workspace, study.name)
+    registry = Registry(tracker)
+    version = registry.find(wanted)
+    with workspace.scratch() as scratch:
+        predictor = Predictor(registry.download(version, scratch))
+        if predictor.study.kind != study.kind:
+            raise InputError(
+                f"The model '{study.name}' is of kind {predictor.study.kind}, not {study.kind}. "
+                "Give this study another name."
+            )
+        recast = study.populations[population].model_copy(update={"role": role})
+        current = study.model_copy(
+            update={"populations": {**study.populations, population: recast}}
+        )
+        kind = kind_of(predictor.study.on_populations_of(current))
+        yield RegisteredModel(predictor, int(version.version), kind, tracker)
