@@ -1,6 +1,6 @@
 """A trained model with all that it needs: study, vocabulary, weights and calibration.
 
-On disk it is a folder with `model.json`, `encoder/`, and in `members/<model>/` a file for each fold.
+On disk it is a folder: `model.json`, `encoder/`, and a file for each fold in `members/<model>/`.
 """
 
 from dataclasses import asdict

@@ -24,7 +24,7 @@ class Segmenter:
         self.mixed = re.compile(f"({'|'.join(map(_whole, mixed))})") if mixed else None
 
     def cut(self, text: str) -> list[str]:
-        tokens = []
+        tokens: list[str] = []
         for at, part in enumerate(self.mixed.split(text) if self.mixed else [text]):
             tokens += [part] if at % 2 else self.jieba.cut(part)
         return [token for token in tokens if token != " "]

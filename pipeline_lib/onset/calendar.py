@@ -12,6 +12,8 @@ from pipeline_lib.study.onset import OnsetStudy
 
 DAY = timedelta(days=1)
 MONTH = timedelta(days=31)
+# Wide, because anonymised records are often shifted into the future.
+REAL_YEARS = range(1901, 2999)
 
 
 def add_months(day: date, months: int) -> date:
@@ -30,7 +32,7 @@ class Coverage:
     slack: timedelta  # how far a window may overhang: sparse data says little about its own ends
 
     def require(self, start: date, end: date, what: str) -> None:
-        if start < self.start - self.slack or end - DAY > self.end + self.slack:
+        if max(self.start - start, end - DAY - self.end) > self.slack:
             raise InputError(
                 f"{what} needs records from {start} to {end - DAY}, but they cover {self.start} to "
                 f"{self.end}. Choose another date or shorter windows, or state `coverage` if the "
@@ -44,9 +46,10 @@ def find_coverage(
     everything = {date.fromisoformat(day): count for day, count in events_by_day.items()}
     hidden = [day for day in everything if as_of and day >= as_of]
     counts = {day: count for day, count in everything.items() if not as_of or day < as_of}
-    if not counts:
-        raise InputError(f"There are no events before the as-of date {as_of}.")
-    days = _without_strays(counts)
+    real = {day: count for day, count in counts.items() if day.year in REAL_YEARS}
+    if not real:
+        raise InputError(f"No event has a plausible date before {as_of or REAL_YEARS.stop}.")
+    days = _without_strays(real)
     start, end = stated or (days[0], days[-1])
     if as_of:
         end = min(end, as_of - DAY)

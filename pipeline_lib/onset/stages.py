@@ -118,9 +118,9 @@ class _Stages:
         logic = ["onset/cohort.py", "onset/calendar.py", "onset/stages.py", "splits.py"]
         cohort = engine.workspace.stage("cohort", inputs, logic, write_cohort)
         if not cohort.rows:
+            remedy = facts.get("uncovered") or "Loosen the rule that excludes most."
             raise InputError(
-                f"The cohort of '{self.name}' is empty. Loosen the rule that excludes most, or "
-                f"check the dates with `cohortline check`.\n{attrition_table(cohort)}"
+                f"The cohort of '{self.name}' is empty. {remedy}\n{attrition_table(cohort)}"
             )
 
         def write_counts(folder: Path) -> Summary:
@@ -151,9 +151,10 @@ def _attrition(candidates: Path, rules: list[str]) -> Summary:
 
 def attrition_table(cohort: Table) -> str:
     summary = cohort.summary
-    days = ", ".join(summary.get("index_dates", []))
+    days = summary.get("index_dates", [])
+    when = days[0] if len(days) == 1 else f"each of {len(days)} index dates"
     remaining = summary["candidates"]
-    rows = [[f"patients on {days}" if days else "patients (case-control)", None, remaining]]
+    rows = [[f"patients on {when}" if days else "patients (case-control)", None, remaining]]
     for rule, count in summary["excluded"].items():
         remaining -= count
         rows.append([f"- {rule}", count, remaining])

@@ -73,15 +73,25 @@ def simulate_notes(size: int, clinic: str, colloquial: float, rng: np.random.Gen
             "sex": pick(["男", "女"]),
             "chief_complaint": _join(listed(leading, symptoms, "", "不适"), days, "天"),
             "present_history": _join(
-                "患儿", days, "天前", pick(["无明显诱因", "受凉后", "外出游玩后", ""]),
-                listed(has, symptoms, "出现", "出现不适"), listed(denied, symptoms, "，无", ""), "。",
+                "患儿",
+                days,
+                "天前",
+                pick(["无明显诱因", "受凉后", "外出游玩后", ""]),
+                listed(has, symptoms, "出现", "出现不适"),
+                listed(denied, symptoms, "，无", ""),
+                "。",
                 pick(["未予处理。", "自行服药后未见好转。", "曾在外院就诊，效果欠佳。"]),
-                pick(["精神尚可", "精神稍差"]), pick(["，睡眠可。", "，睡眠欠安。"]),
+                pick(["精神尚可", "精神稍差"]),
+                pick(["，睡眠可。", "，睡眠欠安。"]),
             ),
             "past_history": _join(listed(*findings("history"), "", "既往体健"), "。"),
             "examination": _join(
-                "体温", temperature, "℃，神志清，", listed(*findings("signs"), "", "未见明显异常"), "。"
+                "体温",
+                temperature,
+                "℃，神志清，",
+                listed(*findings("signs"), "", "未见明显异常"),
+                "。",
             ),
             "label": pa.array(list(book["diagnoses"])).take(labels),
         }
-    )  # fmt: skip
+    )

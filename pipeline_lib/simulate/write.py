@@ -37,11 +37,11 @@ def write_simulation(folder: Path, patients: int, notes: int, seed: int) -> dict
     rows: Counter[str] = Counter()
     for stream, (setting, total) in enumerate([(P1, patients), (P2, patients // 4)]):
         log.info("Simulating %s patients of %s", f"{total:,}", setting.name)
-        for part, first in enumerate(range(0, total, PATIENTS_IN_A_FILE)):
-            rng = np.random.default_rng([seed, stream, part])
+        for number, first in enumerate(range(0, total, PATIENTS_IN_A_FILE)):
+            rng = np.random.default_rng([seed, stream, number])
             size = min(PATIENTS_IN_A_FILE, total - first)
             for name, table in simulate_population(first, size, setting, rng).items():
-                file = folder / setting.name / name / f"simulated-{part:05}.parquet"
+                file = folder / setting.name / name / f"simulated-{number:05}.parquet"
                 file.parent.mkdir(parents=True, exist_ok=True)
                 pq.write_table(table, file)
                 rows[f"{setting.name}/{name}"] += len(table)

@@ -142,6 +142,6 @@ class BaseStudy(Settings):
     def labelled_populations(self) -> list[str]:
         return [self.development, *self.with_role("external")]
 
-    def on_populations_of(self, other: Self) -> Self:
+    def on_populations_of(self, other: Any) -> Self:
         """This study's question, asked of the populations that another file names."""
         return self.model_copy(update={"populations": other.populations})

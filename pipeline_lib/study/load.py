@@ -54,14 +54,16 @@ def load_study(path: str | Path) -> Study:
         context = {"folder": path.absolute().parent}
         return KINDS[document["kind"]].model_validate(document, context=context)
     except ValidationError as error:
-        raise InputError(_explain(path, yaml.compose(source, _TextLoader), error)) from None
+        raise InputError(_explain(path, source, error)) from None
 
 
 def study_from_dict(settings: dict[str, Any]) -> Study:
     return KINDS[settings["kind"]].model_validate(settings)
 
 
-def _explain(path: Path, node: yaml.Node, error: ValidationError) -> str:
+def _explain(path: Path, source: bytes, error: ValidationError) -> str:
+    node = yaml.compose(source, _TextLoader)
+    assert node is not None
     problem = error.errors()[0]
     cause = problem.get("ctx", {}).get("error") or problem["msg"]
     steps = [*problem["loc"], *([cause.name] if isinstance(cause, UnknownName) else [])]

@@ -43,7 +43,7 @@ class NotesStudy(BaseStudy):
     populations: dict[Name, NotesPopulation]
     dictionary: OneOrMore[Location] | None = None
     vectors: Vectors = Vectors()
-    models: dict[str, Any] = Field(["cnn", "ngram", "ensemble"], validate_default=True)  # type: ignore[assignment]
+    models: dict[str, Any] = Field(["cnn", "ngram", "ensemble"], validate_default=True)
     select_by: Literal["macro_f1", "weighted_f1", "accuracy", "log_loss"] = "macro_f1"
 
     @field_validator("models", mode="before")

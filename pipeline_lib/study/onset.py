@@ -164,7 +164,7 @@ class OnsetStudy(BaseStudy):
     windows: Windows = Windows()
     eligibility: Eligibility = Eligibility()
     features: Features = Features()
-    models: dict[str, Any] = Field(["savehr", "logistic", "lightgbm"], validate_default=True)  # type: ignore[assignment]
+    models: dict[str, Any] = Field(["savehr", "logistic", "lightgbm"], validate_default=True)
     select_by: Literal["log_loss", "brier", "auroc", "auprc"] = "log_loss"
 
     @field_validator("models", mode="before")
@@ -172,7 +172,7 @@ class OnsetStudy(BaseStudy):
     def _known_models(cls, listed: Any) -> dict[str, Settings]:
         return models.parse_models(listed, MODELS)
 
-    def on_populations_of(self, other: Self) -> Self:
+    def on_populations_of(self, other: Any) -> Self:
         # Index dates belong with the populations: they have to lie inside their coverage.
         design = self.design.model_copy(update={"dates": other.design.dates})
         return super().on_populations_of(other).model_copy(update={"design": design})

@@ -116,7 +116,7 @@ def _source(table: Table) -> str:
 
 
 def _flatten(nested: Mapping[str, Any], joint: str = ".") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
         if isinstance(value, Mapping):
             flat |= {f"{key}{joint}{inner}": v for inner, v in _flatten(value, joint).items()}

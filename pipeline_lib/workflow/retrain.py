@@ -16,7 +16,7 @@ from mlflow.entities.model_registry import ModelVersion
 
 from pipeline_lib import __version__
 from pipeline_lib.engine import Engine
-from pipeline_lib.kind import Encoder, kind_of
+from pipeline_lib.kind import Encoder, EvaluationSet, kind_of
 from pipeline_lib.predictor import Predictor, describe_model, weights_file
 from pipeline_lib.study.load import Study
 from pipeline_lib.study.models import ENSEMBLE
@@ -173,7 +173,7 @@ class Retrain:
             held_out = {model: record["held_out"][key] for model, record in trained.items()}
             best = (min if key in LOWER_IS_BETTER else max)(held_out, key=held_out.__getitem__)
 
-            sets = {}
+            sets: dict[str, EvaluationSet] = {}
             for name, tables in self.plan.tables.items():
                 if name != self.study.development or self.study.split.test > 0:
                     sets |= self.kind.evaluation_sets(

@@ -1,0 +1,82 @@
+"""The retrain DAGs, on real Airflow and Apache Spark."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import ROOT, Project, notes_study, onset_study, require_java
+
+
+@pytest.fixture(scope="module")
+def airflow(tmp_path_factory, simulated):
+    project = Project(tmp_path_factory.mktemp("airflow") / "it's $HOME")
+    onset = onset_study(simulated, models=["logistic", {"savehr": {"epochs": 1}}])
+    notes = notes_study(simulated, models=[{"cnn": {"epochs": 1}}, "ngram", "ensemble"])
+    del onset["populations"]["p2"]
+    project.study(onset | {"schedule": {"retrain": "@monthly"}}, "studies/onset.yaml")
+    project.study(notes, "studies/notes.yaml")
+    project.study(notes | {"name": "cron", "schedule": {"retrain": "often"}}, "studies/cron.yaml")
+    project.write("studies/typo.yaml", "kind: onset\nnmae: x")
+    project.environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "AIRFLOW_HOME": str(tmp_path_factory.mktemp("airflow_home")),
+        "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "dags"),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+        "AIRFLOW_CONN_SPARK_DEFAULT": json.dumps({"conn_type": "spark", "host": "local[2]"}),
+        "COHORTLINE_STUDIES": str(project.folder / "studies"),
+        "COHORTLINE_WORKSPACE": str(project.workspace),
+    }
+    call(project, "airflow", "db", "migrate")
+    return project
+
+
+def call(project, *command):
+    done = subprocess.run(
+        command, env=project.environment, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-3000:]
+    return done.stdout
+
+
+def test_parsing_is_light_and_survives_a_broken_study(airflow):
+    code = (
+        "import json, runpy, sys, airflow.sdk\n"
+        f"found = runpy.run_path({str(ROOT / 'dags/retrain.py')!r}).values()\n"
+        "dags = {d.dag_id: {t.task_id: t.task_type for t in d.tasks} for d in found"
+        " if isinstance(d, airflow.sdk.DAG)}\n"
+        "print(json.dumps([dags, sorted({'torch', 'mlflow', 'pyspark'} & set(sys.modules))]))"
+    )
+    dags, heavy = json.loads(call(airflow, sys.executable, "-c", code).splitlines()[-1])
+    assert set(dags) == {"retrain_onset", "retrain_notes", "broken_typo_yaml", "broken_cron_yaml"}
+    assert dags["retrain_notes"]["build_other"] == "SparkSubmitOperator"
+    assert heavy == []
+
+
+@pytest.mark.parametrize(("study", "logical_date"), [("onset", ["2018-07-01"]), ("notes", [])])
+def test_a_retrain_ends_in_a_registered_model(airflow, study, logical_date):
+    require_java()
+    call(airflow, "airflow", "dags", "test", f"retrain_{study}", *logical_date)
+    assert int(airflow.mlflow.get_model_version_by_alias(study, "champion").version) == 1
+    runs = airflow.runs(study)
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    [as_of] = [run.data.params["as_of"] for run in runs if run.info.run_name == study]
+    assert as_of == logical_date[0] if logical_date else as_of > "2025"
+
+
+def test_a_step_refuses_when_the_spark_job_left_no_output(airflow):
+    job = [
+        sys.executable,
+        ROOT / "jobs/train.py",
+        "--workspace",
+        airflow.workspace,
+        "--retrain",
+        "x",
+    ]
+    call(airflow, *job, "start", "--study", airflow.folder / "studies/onset.yaml")
+    done = subprocess.run([*job, "prepare"], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "an earlier step left no output" in done.stderr

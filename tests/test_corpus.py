@@ -1,0 +1,85 @@
+import csv
+import io
+from collections import defaultdict
+
+import pytest
+
+from pipeline_lib.notes.dictionary import read_terms
+from pipeline_lib.notes.segment import Segmenter
+from tests.helpers import rows, tiny_notes_study
+
+
+def as_csv(header, lines):
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *lines])
+    return text.getvalue()
+
+
+def test_sections_are_joined_and_normalised(project):
+    lines = [
+        ["1", "甲", "咳嗽３天_x000D_\n发热", "ＣＴ，正常"],
+        ["2", "", "", "头痛"],
+        ["3", "乙", " ", ""],
+    ]
+    project.write("notes.csv", as_csv(["编号", "诊断", "主诉", "检查"], lines), "gb18030")
+    study = tiny_notes_study(id="编号", label="诊断", sections=["主诉", "检查"], encoding="gb18030")
+    assert rows(project.build(study)["p"]["corpus"], "id", "label", "tokens") == [
+        ("1", "甲", ["咳嗽", "3", "天", "发热", "ct", ",", "正常"]),
+        ("2", None, ["头痛"]),
+    ]
+
+
+def test_the_label_cannot_be_a_section(project):
+    study = project.study(tiny_notes_study(sections=["text", "Label"]))
+    assert "cannot be one of the sections" in project.refusal("check", study)
+
+
+def test_a_dictionary_may_be_a_plain_list_or_carry_counts(project):
+    lines = ["β细胞\t120", "# a comment", "", "糖类抗原19-9", "Ｃ反应蛋白 30 n", "咳嗽变异性哮喘 5"]
+    text = "\ufeff" + "\r\n".join(lines)
+    terms = read_terms([str(project.write("terms.txt", text))])
+    assert terms == ["c反应蛋白", "β细胞", "咳嗽变异性哮喘", "糖类抗原19-9"]
+
+
+@pytest.mark.parametrize(
+    "term", ["β细胞", "糖类抗原19-9", "c反应蛋白", "咳嗽变异性哮喘", "双肺呼吸音粗"]
+)
+def test_a_term_is_kept_whole_and_only_for_its_own_study(term):
+    text = f"查见{term}明显异常"
+    with_term, without = Segmenter([term]).cut(text), Segmenter([]).cut(text)
+    assert term in with_term
+    assert term not in without
+    assert "".join(with_term) == text
+
+
+def test_a_latin_term_is_not_cut_out_of_a_word():
+    assert Segmenter(["ct"]).cut("doctor做ct了") == ["doctor", "做", "ct", "了"]
+
+
+def test_a_dictionary_reaches_every_worker(project, engine):
+    from pipeline_lib.notes.stages import segmented
+
+    columns = ["'1' id", "'x' label", "'train' split", "'p' patient", "'胰岛β细胞功能' text"]
+    records = engine.spark.range(0, 64, 1, 16).selectExpr(*columns)
+    for terms, whole in [(["β细胞"], True), ([], False)]:
+        assert {"β细胞" in row.tokens for row in segmented(records, terms).collect()} == {whole}
+
+
+@pytest.mark.parametrize("patient", [None, "patient"])
+def test_no_text_and_no_patient_stands_in_two_splits(project, patient):
+    lines = [[n, "甲", f"p{n % 150}", f"咳嗽{n % 220}天" + " " * (n % 2)] for n in range(400)]
+    project.write("notes.csv", as_csv(["id", "label", "patient", "text"], lines))
+    corpus = project.build(tiny_notes_study(patient=patient))["p"]["corpus"]
+    for column in filter(None, ["text", patient]):
+        splits = defaultdict(set)
+        for key, split in rows(corpus, column, "split"):
+            splits[key].add(split)
+        assert {len(each) for each in splits.values()} == {1}
+    assert len(set(rows(corpus, "text"))) == 220
+    assert len(set(rows(corpus, "split"))) == 3
+
+
+def test_as_of_hides_later_records(project):
+    project.write("notes.csv", "id,label,day,text\n1,a,2018-01-31,咳嗽\n2,a,2018-02-01,发热\n")
+    corpus = project.build(tiny_notes_study(date="day"), "--as-of", "2018-02-01")["p"]["corpus"]
+    assert rows(corpus, "id") == [("1",)]

@@ -1,0 +1,128 @@
+"""A notes study from files to scores."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+import mlflow
+import pandas as pd
+import pytest
+
+from tests.helpers import SECTIONS, Project, notes_study, tiny_notes_study
+
+MODELS = [{"cnn": {"epochs": 8, "maps": 32}}, "ngram", "ensemble"]
+AWKWARD = {"小儿腹泻": "=1+1", "支气管哮喘": "哮喘(急性)", "手足口病": "<script>"}
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, simulated):
+    project = Project(tmp_path_factory.mktemp("notes"))
+    data = shutil.copytree(simulated / "notes", project.folder / "notes")
+    for clinic in ("clinic", "other"):
+        notes = pd.read_csv(data / f"{clinic}.csv").replace({"label": AWKWARD})
+        notes.sort_values("label").to_csv(data / f"{clinic}.csv", index=False)
+    project.settings = notes_study(project.folder, models=MODELS)
+    project.file = project.study(project.settings)
+    project.result = project.json("run", project.file)
+    return project
+
+
+def with_population(trained, notes, role):
+    notes.to_csv(trained.folder / "new.csv", index=False)
+    new = {"role": role, "records": "new.csv", "sections": SECTIONS}
+    populations = trained.settings["populations"] | {"new": new}
+    return trained.study(trained.settings | {"populations": populations}, "new.yaml")
+
+
+def test_every_model_learns_from_a_corpus_sorted_by_label(trained):
+    for model, metrics in trained.result["metrics"].items():
+        assert list(metrics) == ["test", "other", "other/unseen_texts"]
+        assert metrics["test"]["accuracy"] > 0.65, model
+
+
+def test_scores_match_the_evaluation_and_the_registered_model(trained, tmp_path):
+    out, notes = tmp_path / "scores.parquet", pd.read_csv(trained.folder / "notes/other.csv")
+    dictionary = trained.folder / "notes/dictionary.txt"
+    dictionary.rename(tmp_path / "away")  # the model carries its own
+    try:
+        trained.json("score", trained.file, "--population", "other", "--out", out)
+    finally:
+        (tmp_path / "away").rename(dictionary)
+    scores = pd.read_parquet(out).set_index("id").loc[notes.id].reset_index()
+    best = trained.result["metrics"][trained.result["best"]]["other"]
+    assert (scores.label == notes.label).mean() == best["accuracy"]
+    assert (scores.probability >= scores.probability_2).all()
+    assert (scores.probability_2 >= scores.probability_3).all()
+
+    model = mlflow.pyfunc.load_model(trained.versions("notes")[0].source)
+    assert model.metadata.signature.inputs.input_names() == SECTIONS
+    predicted = model.predict(notes[SECTIONS])
+    pd.testing.assert_frame_equal(predicted, scores[predicted.columns], atol=1e-5)
+
+
+def test_awkward_text_stays_text_and_every_record_is_accounted_for(trained):
+    notes = pd.DataFrame({"id": ["=cmd()", "-5", "007", "empty"], **dict.fromkeys(SECTIONS, "")})
+    notes["chief_complaint"] = ["腹泻、呕吐3天 肠鸣音活跃", "龘靐", "<b>", ""]
+    study, out = with_population(trained, notes, "scoring"), trained.folder / "new_scores.csv"
+    summary = trained.json("score", study, "--population", "new", "--out", out)
+    assert (summary["scored"], summary["not_scored"]) == (3, {"no text": 1})
+    scores = pd.read_csv(out, dtype={"id": str}, index_col="id")
+    assert set(scores.index) == {"'=cmd()", "-5", "007"}
+    assert scores.label["'=cmd()"] == "'=1+1"
+    assert scores.unknown_share["-5"] == 1
+
+
+def test_unknown_labels_are_named_and_seen_texts_set_apart(trained):
+    seen = pd.read_csv(trained.folder / "notes/clinic.csv")
+    fresh = pd.read_csv(trained.folder / "notes/other.csv").head(30).assign(label="新病")
+    study = with_population(trained, pd.concat([seen, fresh]), "external")
+    tested = trained.result["sets"]["test"]["rows"]
+    text = trained.call("evaluate", study, "--population", "new").out
+    assert "new: rows: 1,430, unknown labels: (新病: 30)" in text
+    assert f"new/unseen_texts: rows: {tested + 30}" in text
+
+
+def test_no_note_reaches_mlflow(trained):
+    sentence = pd.read_csv(trained.folder / "notes/clinic.csv").present_history[0][:14].encode()
+    stored = [p for p in (trained.workspace / "mlartifacts").rglob("*") if p.is_file()]
+    for path in [*stored, trained.workspace / "mlflow.db"]:
+        assert sentence not in path.read_bytes(), path
+        assert b"sim-clinic-" not in path.read_bytes(), path
+
+
+def test_one_label_is_refused(project):
+    project.write(
+        "notes.csv", "id,label,text\n" + "".join(f"{n},甲,咳嗽{n}天\n" for n in range(50))
+    )
+    assert "at least two labels" in project.refusal("run", project.study(tiny_notes_study()))
+
+
+def test_a_few_dozen_records_are_enough_to_run(project):
+    lines = [f"{n},{'甲乙'[n % 2]},{['咳嗽', '腹泻'][n % 2]}{n}天\n" for n in range(40)]
+    project.write("notes.csv", "id,label,text\n" + "".join(lines))
+    result = project.json("run", project.study(tiny_notes_study()))
+    assert result["metrics"][result["best"]]["test"]["accuracy"] == 1
+
+
+def test_a_killed_run_is_marked_and_a_fresh_process_gives_the_same_figures(trained, project):
+    def training():
+        logs = [path.name for path in project.workspace.glob("retrains/*/run.json")]
+        return logs and any(run.info.run_name == "cnn" for run in project.runs("notes"))
+
+    with subprocess.Popen(project.command("run", trained.file)) as process:
+        while not training():
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.send_signal(signal.SIGKILL)
+
+    environment = os.environ | {"PYTHONHASHSEED": "12345"}
+    rerun = subprocess.check_output(project.command("run", trained.file, "--json"), env=environment)
+    assert json.loads(rerun)["metrics"] == trained.result["metrics"]
+    statuses = sorted(run.info.status for run in project.runs("notes"))
+    assert statuses == ["FINISHED"] * 4 + ["KILLED"] * 2
+    assert len(project.versions("notes")) == 1
+    first, second = project.workspace.glob("retrains/*/encoder/vectors.safetensors")
+    assert first.read_bytes() == second.read_bytes()

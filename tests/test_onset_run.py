@@ -1,0 +1,227 @@
+"""An onset study from files to scores."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import mlflow
+import pandas as pd
+import pytest
+
+from pipeline_lib.evaluation.metrics import risk_metrics
+from tests.helpers import Project, onset_study, require_java, rows
+
+MODELS = [{"savehr": {"epochs": 8}}, "logistic", "lightgbm", "ensemble"]
+INDEX_DATE = "2017-04-01"
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, simulated):
+    project = Project(tmp_path_factory.mktemp("onset"))
+    project.settings = onset_study(simulated, models=MODELS)
+    project.file = project.study(project.settings)
+    project.result = project.json("run", project.file)
+    return project
+
+
+@pytest.fixture(scope="module")
+def scores(trained):
+    out = trained.folder / "scores.parquet"
+    summary = trained.json(
+        "score", trained.file, "--population", "p2", "--out", out, "--as-of", INDEX_DATE
+    )
+    assert summary["scored"] + sum(summary["not_scored"].values()) == 2000
+    return pd.read_parquet(out).set_index("patient_id").sort_index()
+
+
+def test_every_model_learns_and_the_best_is_chosen_on_held_out_data(trained):
+    result = trained.result
+    for model, metrics in result["metrics"].items():
+        assert list(metrics) == ["test", "p2"]
+        assert metrics["test"]["auroc"] > 0.65, model
+        assert 0.6 < metrics["test"]["observed_expected"] < 1.6, model
+    losses = result["selection"]["held_out"]
+    assert result["best"] == min(losses, key=losses.get) == "ensemble"
+    assert (result["version"], result["alias"]) == (1, "champion")
+
+
+def test_mlflow_has_a_parent_and_a_child_for_each_model(trained):
+    parent = trained.mlflow.get_run(trained.result["run_id"])
+    children = {
+        run.info.run_name: run
+        for run in trained.runs("onset")
+        if run.data.tags.get("mlflow.parentRunId") == parent.info.run_id
+    }
+    assert set(children) == {"savehr", "logistic", "lightgbm", "ensemble"}
+    assert {run.info.status for run in [parent, *children.values()]} == {"FINISHED"}
+    assert parent.data.params["windows.buffer_months"] == "3"
+    assert {"p1/events", "p2/counts"} < {used.dataset.name for used in parent.inputs.dataset_inputs}
+    savehr = children["savehr"]
+    assert savehr.data.params["epochs"] == "8"
+    assert savehr.data.metrics["p2/auprc"] == trained.result["metrics"]["savehr"]["p2"]["auprc"]
+    assert len(trained.mlflow.get_metric_history(savehr.info.run_id, "curves/fold1/train_loss")) > 3
+
+
+def test_mlflow_holds_no_pickle_and_no_patient(trained):
+    stored = [p for p in (trained.workspace / "mlartifacts").rglob("*") if p.is_file()]
+    assert {path.suffix for path in stored} <= {"", ".py", ".json", ".yaml", ".txt", ".safetensors"}
+    for path in [*stored, trained.workspace / "mlflow.db"]:
+        assert b"sim-p1-0" not in path.read_bytes(), path
+
+
+def test_scoring_gives_the_risks_that_training_was_measured_on(trained, scores):
+    cohort = pd.read_parquet(trained.build(trained.settings)["p2"]["cohort"])
+    risks = scores.risk[cohort.patient_id].to_numpy()
+    metrics = risk_metrics(cohort.label.to_numpy(), pd.DataFrame([1 - risks, risks]).T.to_numpy())
+    assert metrics == pytest.approx(trained.result["metrics"]["ensemble"]["p2"], rel=1e-4)
+    assert set(scores.model_version) == {1}
+    assert set(map(str, scores.as_of)) == {INDEX_DATE}
+
+
+def test_apache_spark_gives_the_same_scores(trained, scores):
+    require_java()
+    out = trained.folder / "spark.csv"
+    options = ["--population", "p2", "--out", out, "--as-of", INDEX_DATE, "--engine", "spark"]
+    subprocess.run(trained.command("score", trained.file, *options), check=True)
+    risks = pd.read_csv(out, index_col="patient_id").risk.sort_index()
+    pd.testing.assert_series_equal(risks, scores.risk, rtol=1e-4)
+
+
+def test_scoring_follows_the_model_and_not_a_later_edit(trained, scores):
+    edited = trained.study(trained.settings | {"windows": {"slice_months": 12}}, "edited.yaml")
+    out = trained.folder / "edited.parquet"
+    trained.json("score", edited, "--population", "p2", "--out", out, "--as-of", INDEX_DATE)
+    risks = pd.read_parquet(out).set_index("patient_id").risk.sort_index()
+    pd.testing.assert_series_equal(risks, scores.risk, rtol=1e-5)
+
+
+def test_the_model_predicts_from_raw_records_with_its_own_code(
+    trained, scores, simulated, tmp_path
+):
+    source = trained.mlflow.get_model_version_by_alias("onset", "champion").source
+    folder = mlflow.artifacts.download_artifacts(source, dst_path=tmp_path / "model")
+    patients = pd.read_parquet(simulated / "p2/patients").head(60)
+    raw = patients.merge(pd.read_parquet(simulated / "p2/events")).assign(as_of=INDEX_DATE)
+    raw.to_csv(tmp_path / "raw.csv", index=False)
+    code = (
+        "import sys, mlflow, pandas\n"
+        "model = mlflow.pyfunc.load_model(sys.argv[1])\n"
+        "model.predict(model.input_example)\n"
+        "assert sys.modules['pipeline_lib'].__file__.startswith(sys.argv[1])\n"
+        "model.predict(pandas.read_csv('raw.csv', dtype=str)).to_csv('out.csv')"
+    )
+    subprocess.run([sys.executable, "-c", code, folder], cwd=tmp_path, check=True)
+    predicted = pd.read_csv(tmp_path / "out.csv", index_col="patient_id")
+    assert (predicted.risk.isna() == predicted.excluded.notna()).all()
+    shared = predicted.index.intersection(scores.index)
+    assert 20 < len(shared) < len(predicted)
+    pd.testing.assert_series_equal(predicted.risk[shared], scores.risk[shared], rtol=1e-4)
+
+
+def with_population(trained, name, **population):
+    populations = trained.settings["populations"]
+    populations = populations | {name: populations["p2"] | population}
+    return trained.study(trained.settings | {"populations": populations}, f"{name}.yaml")
+
+
+def test_evaluate_agrees_with_run(trained):
+    for population, key in [("p2", "p2"), ("p1", "test")]:
+        metrics = trained.json("evaluate", trained.file, "--population", population)
+        assert metrics == {key: pytest.approx(trained.result["metrics"]["ensemble"][key])}
+
+
+def test_only_unseen_codes_and_no_cases(trained, simulated):
+    events = pd.read_parquet(simulated / "p2/events").assign(system="LOINC")
+    events.to_parquet(trained.folder / "foreign.parquet")
+    study = with_population(trained, "foreign", events="foreign.parquet")
+    summary = trained.json(
+        "score", study, "--population", "foreign", "--out", trained.folder / "f.csv"
+    )
+    assert summary["unknown_share"] == 1
+    assert "not estimable" in trained.call("evaluate", study, "--population", "foreign").out
+
+
+def test_patients_shared_with_development_are_left_out(trained, simulated):
+    first, second = trained.settings["populations"].values()
+    both = {table: [first[table], second[table]] for table in ("patients", "events", "enrolment")}
+    populations = {"p1": first | {"id_space": "x"}, "both": second | both | {"id_space": "x"}}
+    study = trained.study(trained.settings | {"populations": populations}, "both.yaml")
+    outcome = trained.call("evaluate", study, "--population", "both")
+    overlap = len(rows(trained.build(trained.settings)["p1"]["cohort"]))
+    assert f"overlap left out: {overlap:,}" in outcome.out
+    metrics = trained.json("evaluate", study, "--population", "both")["both"]
+    assert metrics == pytest.approx(trained.result["metrics"]["ensemble"]["p2"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"windws": {}}, "did you mean 'windows'"),
+        ({"eligibility": {"min_age": 110, "max_age": 120}}, "not aged 110-120"),
+        ({"outcome": {"codes": {"ICD10CM": "Q99*"}}}, "onset in the buffer"),
+        ({"design": {"dates": "2018-06-01"}}, "needs records from 2017-06-01 to 2020-02-29"),
+        (
+            {"populations": {"p": {"role": "development", "patients": "no", "events": "no"}}},
+            "no file",
+        ),
+    ],
+)
+def test_bad_input_leaves_earlier_results_whole(trained, changes, message):
+    runs = len(trained.runs("onset"))
+    assert message in trained.refusal("run", trained.study(trained.settings | changes, "bad.yaml"))
+    assert trained.json("run", trained.file) == trained.result
+    assert (len(trained.runs("onset")), len(trained.versions("onset"))) == (runs, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--population", "p3"], "unknown population 'p3'"),
+        (["--model", "7"], "It has: champion, 1"),
+        (["--as-of", "2025-01-01"], "they cover 2013-01-01 to 2018-12-31"),
+        (["--engine", "sprak"], "Unknown engine"),
+    ],
+)
+def test_a_refused_score_keeps_the_old_file(trained, options, message):
+    out = trained.write("kept.csv", "old")
+    assert message in trained.refusal(
+        "score", trained.file, "--population", "p2", "--out", out, *options
+    )
+    assert out.read_text() == "old"
+
+
+def test_scores_never_overwrite_a_source(trained, simulated):
+    source = next((simulated / "p2/events").iterdir())
+    assert "sources" in trained.refusal(
+        "score", trained.file, "--population", "p2", "--out", source
+    )
+
+
+def test_a_case_control_model_is_calibrated_for_prospective_use(project, simulated):
+    study = project.study(onset_study(simulated, design={"type": "case_control"}))
+    metrics = project.json("run", study)["metrics"]["logistic"]
+    assert list(metrics) == ["test", "test/case_control", "p2", "p2/case_control"]
+    assert metrics["test/case_control"]["prevalence"] > 2 * metrics["test"]["prevalence"]
+    assert 0.6 < metrics["test"]["observed_expected"] < 1.6
+
+
+def test_the_test_split_and_external_data_never_reach_the_model(project, simulated):
+    data = shutil.copytree(simulated, project.folder / "data")
+    settings = onset_study(data, windows={"slice_months": 12, "buffer_months": 0})
+    before = project.json("run", project.study(settings))
+    cohort = pd.read_parquet(project.build(settings)["p1"]["cohort"])
+    held_back = cohort[cohort.split == "test"].patient_id
+    extra = pd.DataFrame(
+        {"patient_id": held_back, "date": "2017-01-01", "system": "CPT4", "code": "NEW"}
+    )
+    extra.to_csv(data / "p1/events/more.csv", index=False)
+    del settings["populations"]["p2"]
+    after = project.json("run", project.study(settings))
+
+    assert after["selection"] == before["selection"]
+    assert (after["version"], after["alias"]) == (2, "challenger")
+    assert int(project.mlflow.get_model_version_by_alias("onset", "champion").version) == 1
+    for vocabulary in Path(project.workspace).rglob("vocabulary.json"):
+        assert "CPT4:NEW" not in json.loads(vocabulary.read_text())["tokens"]
