@@ -48,8 +48,12 @@ def _parser() -> argparse.ArgumentParser:
     study = argparse.ArgumentParser(add_help=False)
     study.add_argument("study", type=Path, help="a study file")
 
-    model = argparse.ArgumentParser(add_help=False)
-    model.add_argument("--population", required=True, metavar="NAME", help="as in the study file")
+    population = argparse.ArgumentParser(add_help=False)
+    population.add_argument(
+        "--population", required=True, metavar="NAME", help="as in the study file"
+    )
+
+    model = argparse.ArgumentParser(add_help=False, parents=[population])
     model.add_argument(
         "--model", default="champion", help="an alias or version (default: champion)"
     )
@@ -91,6 +95,10 @@ def _parser() -> argparse.ArgumentParser:
         "models:score", "Score everyone eligible in a population.", study, model, engine
     )
     score.add_argument("--out", type=Path, required=True, metavar="PATH", help=".parquet or .csv")
+    export = command(
+        "data:export", "Write a cohort in the MEDS label schema.", study, population, engine
+    )
+    export.add_argument("--out", type=Path, required=True, metavar="PATH", help="a .parquet file")
     ui = command("ui:ui", "Open MLflow's UI on loopback.")
     ui.add_argument("--port", type=count, default=5000)
     return parser

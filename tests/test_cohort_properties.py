@@ -11,8 +11,9 @@ from pyspark.sql import functions as F
 from pipeline_lib.onset import cohort as designs
 from pipeline_lib.onset.calendar import Coverage
 from pipeline_lib.onset.counts import slice_counts
-from pipeline_lib.sources.clean import ENROLMENT, EVENTS, PATIENTS
+from pipeline_lib.sources.events import EVENTS
 from pipeline_lib.sources.merge import unbroken_periods
+from pipeline_lib.sources.people import ENROLMENT, PATIENTS
 from pipeline_lib.study.load import study_from_dict
 from tests import reference
 from tests.helpers import tiny_onset_study

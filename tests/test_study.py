@@ -83,7 +83,7 @@ def test_a_fault_is_named_with_its_place(project, addition, message):
         ("heart_failure", "heart", "code set 'heart'"),
         ("heart_failure", "{ICD9CM: '4*8'}", "prefix"),
         ("onset", "outset", "kind: onset"),
-        (", events: a/events", "", "events: this is required"),
+        (", events: a/events", "", "needs `events`"),
     ],
 )
 def test_a_wrong_value_is_refused(project, old, new, message):

@@ -1,4 +1,4 @@
-"""`check` and `build`."""
+"""`check`, `build` and `export`."""
 
 from argparse import Namespace
 from collections import Counter
@@ -15,6 +15,7 @@ from pipeline_lib.sources.ingest import quality_line
 from pipeline_lib.study.load import load_study
 from pipeline_lib.workflow.build import build_populations
 from pipeline_lib.workflow.check import check_population
+from pipeline_lib.workflow.export import export_labels
 from pipeline_lib.workspace import Workspace
 
 RECENT_YEARS = 12
@@ -63,3 +64,10 @@ def build(options: Namespace) -> Output:
                 paths[study.name][population] = {k: str(t.path) for k, t in tables.items()}
                 rows += [[study.name, population, k, t.rows, t.path] for k, t in tables.items()]
     return paths, tabulate(rows, ["study", "population", "table", "rows", "path"], intfmt=",")
+
+
+def export(options: Namespace) -> Output:
+    study = load_study(options.study)
+    with Engine(options.engine, Workspace(options.workspace)) as engine:
+        rows = export_labels(study, options.population, options.out, engine, options.as_of)
+    return {"out": str(options.out), "rows": rows}, f"Wrote {rows:,} labels to {options.out}"

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources.files import list_files
-from pipeline_lib.sources.records import normalise_text
+from pipeline_lib.sources.record_text import normalise_text
 
 # What may follow a term: anything after a tab, or jieba's own "count" or "count tag".
 _AFTER_TERM = re.compile(r"\t.*|[ ,，]+\d+([ ,]+[a-z]{1,4})?\s*$|(?<=[\u4e00-\u9fff]) +n[a-z]?\s*$")

@@ -139,15 +139,11 @@ class NotesKind(Kind):
         return scoring.score(predictor, rows)
 
     def predict(self, predictor: "Predictor", raw: pd.DataFrame) -> pd.DataFrame:
-        return scoring.predict(predictor, raw, self._sections)
+        return scoring.predict(predictor, raw, self.study.populations[self.study.development])
 
     def interface(self) -> tuple[pd.DataFrame, list[str], pa.Schema]:
-        example = pd.DataFrame({section: ["示例文本"] for section in self._sections})
-        return example, self._sections, scoring.PREDICTIONS
-
-    @property
-    def _sections(self) -> list[str]:
-        return self.study.populations[self.study.development].sections
+        columns = self.study.populations[self.study.development].text_columns
+        return pd.DataFrame({name: ["示例文本"] for name in columns}), columns, scoring.PREDICTIONS
 
 
 def _read(tables: Tables, splits: list[str]) -> pa.Table:

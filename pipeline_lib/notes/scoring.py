@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.notes.segment import segmenter_for
-from pipeline_lib.sources.clean import schema
-from pipeline_lib.sources.records import join_sections
+from pipeline_lib.sources.record_text import record_text
+from pipeline_lib.sources.sieve import schema
+from pipeline_lib.study.notes import NotesPopulation
 
 if TYPE_CHECKING:
     from pipeline_lib.predictor import Predictor
@@ -43,12 +44,13 @@ def score(predictor: "Predictor", rows: pa.Table) -> pa.Table:
     return pa.table([rows["id"], *columns, inputs.unknown_shares], SCORES.names).cast(SCORES)
 
 
-def predict(predictor: "Predictor", raw: pd.DataFrame, sections: list[str]) -> pd.DataFrame:
+def predict(predictor: "Predictor", raw: pd.DataFrame, like: NotesPopulation) -> pd.DataFrame:
     """A row for each row of `raw`, in order. One with no text gets no label."""
+    sections = like.text_columns
     if raw.columns.intersection(sections).empty:
         raise InputError(f"The input needs at least one of the columns {', '.join(sections)}.")
     cells = raw.reindex(columns=sections).astype("string")
-    texts = join_sections([pa.array(cells[name], pa.string()) for name in sections])
+    texts = record_text({name: pa.array(cells[name], "str") for name in sections}, like.headings)
     written = np.flatnonzero(texts.is_valid())
     texts = texts.take(written)
     tokens = segmenter_for(tuple(predictor.encoder.terms)).cut_all(texts)

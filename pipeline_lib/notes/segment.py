@@ -7,6 +7,8 @@ from functools import lru_cache
 import pyarrow as pa
 import rjieba
 
+from pipeline_lib.sources.record_text import FIELD_WORDS
+
 _HAN = re.compile(r"[\u4e00-\u9fd5]+")
 _ALPHANUMERIC = re.compile(r"[a-z0-9]")
 
@@ -21,11 +23,11 @@ class Segmenter:
         # jieba splits at signs and foreign letters before it looks a word up, so terms such as
         # β细胞 are taken out of the text first.
         mixed = sorted((t for t in terms if not _HAN.fullmatch(t)), key=len, reverse=True)
-        self.mixed = re.compile(f"({'|'.join(map(_whole, mixed))})") if mixed else None
+        self.mixed = re.compile(f"({'|'.join([*map(_whole, mixed), FIELD_WORDS])})")
 
     def cut(self, text: str) -> list[str]:
         tokens: list[str] = []
-        for at, part in enumerate(self.mixed.split(text) if self.mixed else [text]):
+        for at, part in enumerate(self.mixed.split(text)):
             tokens += [part] if at % 2 else self.jieba.cut(part)
         return [token for token in tokens if token != " "]
 

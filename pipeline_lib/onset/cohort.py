@@ -14,6 +14,8 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from pipeline_lib.onset.calendar import Coverage, add_months
+from pipeline_lib.sources.events import CONCEPTS
+from pipeline_lib.study.codes import CONCEPT_IDS
 from pipeline_lib.study.onset import OnsetStudy, Outcome
 
 CASE = "cases"
@@ -39,18 +41,20 @@ class Candidates:
     rules: list[str]
 
 
-def is_outcome(outcome: Outcome) -> Column:
+def is_outcome(outcome: Outcome, columns: list[str]) -> Column:
     matches = []
     for system, patterns in outcome.codes.items():
         whole = [pattern for pattern in patterns if not pattern.endswith("*")]
         tests = [F.col("code").startswith(p[:-1]) for p in patterns if p.endswith("*")]
         tests += [F.col("code").isin(whole)] if whole else []
         matches.append((F.col("system") == system) & reduce(or_, tests))
+        if system == CONCEPT_IDS:
+            matches += [F.col(name).isin(whole) for name in CONCEPTS if name in columns]
     return reduce(or_, matches)
 
 
 def onsets(events: DataFrame, outcome: Outcome) -> DataFrame:
-    days = events.where(is_outcome(outcome)).select("patient_id", "date").distinct()
+    days = events.where(is_outcome(outcome, events.columns)).select("patient_id", "date").distinct()
     ever = Window.partitionBy("patient_id").rowsBetween(
         Window.unboundedPreceding, Window.unboundedFollowing
     )

@@ -19,8 +19,8 @@ from pipeline_lib.onset import scoring, stages
 from pipeline_lib.onset.features import Vocabulary
 from pipeline_lib.onset.stages import PROSPECTIVE, attrition_table
 from pipeline_lib.onset.survey import survey
+from pipeline_lib.sources.formats import coded_sources
 from pipeline_lib.sources.source import Source
-from pipeline_lib.sources.table import table_sources
 from pipeline_lib.sources.values import flags
 from pipeline_lib.study.onset import OnsetStudy
 from pipeline_lib.training.examples import Examples, Folds, make_folds
@@ -45,7 +45,7 @@ class OnsetKind(Kind):
     study: OnsetStudy
 
     def sources(self, population: str) -> list[Source]:
-        return table_sources(self.study.populations[population])
+        return coded_sources(self.study.populations[population])
 
     def survey(self, population: str, rows: Mapping[str, pa.Table], whole: bool) -> Summary:
         return survey(self.study, population, rows, whole)

@@ -13,9 +13,11 @@ from pipeline_lib.engine import EMBEDDED, Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.onset import cohort as designs
 from pipeline_lib.onset.counts import slice_counts
-from pipeline_lib.sources.clean import EVENTS, PATIENTS, Sieve, codings, schema
 from pipeline_lib.sources.dates import DateReader
+from pipeline_lib.sources.events import EVENTS, codings
 from pipeline_lib.sources.merge import one_row_each
+from pipeline_lib.sources.people import PATIENTS
+from pipeline_lib.sources.sieve import Sieve, schema
 from pipeline_lib.workspace import Workspace
 
 if TYPE_CHECKING:

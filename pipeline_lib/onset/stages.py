@@ -24,10 +24,10 @@ from pipeline_lib.onset.calendar import (
     require_windows,
 )
 from pipeline_lib.onset.counts import slice_counts
+from pipeline_lib.sources.formats import coded_sources
 from pipeline_lib.sources.ingest import Merge, ingest
 from pipeline_lib.sources.merge import merge_enrolment, merge_patients
 from pipeline_lib.sources.source import value_counts
-from pipeline_lib.sources.table import table_sources
 from pipeline_lib.splits import split_of
 from pipeline_lib.study.onset import OnsetStudy
 from pipeline_lib.workspace import Summary, Table
@@ -41,7 +41,7 @@ def build(study: OnsetStudy, name: str, engine: Engine, as_of: date | None) -> d
     population = study.populations[name]
     ingested = {
         source.shape.name: ingest(source, engine, MERGES.get(source.shape.name))
-        for source in table_sources(population)
+        for source in coded_sources(population)
     }
     coverage = find_coverage(ingested["events"].summary["days"], population.coverage, as_of)
     strays = f", apart from {coverage.stray_events:,} stray dates" if coverage.stray_events else ""

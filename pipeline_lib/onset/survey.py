@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.onset.calendar import find_coverage, index_dates
+from pipeline_lib.sources.events import CONCEPTS
 from pipeline_lib.sources.source import value_counts
+from pipeline_lib.study.codes import CONCEPT_IDS
 from pipeline_lib.study.onset import OnsetStudy
 from pipeline_lib.workspace import Summary
 
@@ -19,16 +21,20 @@ def survey(study: OnsetStudy, name: str, rows: Mapping[str, pa.Table], whole: bo
     for day, count in sorted(days.items()):
         months[day[:7]] += count
 
-    codes = events.group_by(["system", "code"]).aggregate([([], "count_all")])
-    matches = dict.fromkeys(value_counts(codes["system"]).keys() & study.outcome.codes.keys(), 0)
-    for system, code, count in zip(*codes.to_pydict().values(), strict=True):
-        patterns = study.outcome.codes.get(system, [])
-        if code in patterns or code.startswith(tuple(p[:-1] for p in patterns if p.endswith("*"))):
-            matches[system] += count
+    # An ICD revision with no match is shown too, since that is usually an oversight.
+    systems = value_counts(events["system"])
+    matches = dict.fromkeys(systems.keys() & {"ICD9CM", "ICD10CM", *study.outcome.codes}, 0)
+    concepts = set(study.outcome.codes.get(CONCEPT_IDS, []))
+    for row in events.group_by(events.column_names[2:]).aggregate([([], "count_all")]).to_pylist():
+        patterns = study.outcome.codes.get(row["system"], [])
+        prefixes = tuple(pattern[:-1] for pattern in patterns if pattern.endswith("*"))
+        named = row["code"] in patterns or row["code"].startswith(prefixes)
+        if named or any(row.get(name) in concepts for name in CONCEPTS):
+            matches[row["system"]] = matches.get(row["system"], 0) + row["count_all"]
 
     found: Summary = {
         "patients": len(pc.unique(rows["patients"]["patient_id"])),
-        "events_by_system": value_counts(events["system"]),
+        "events_by_system": systems,
         "outcome_events": dict(sorted(matches.items())) or 0,
     }
     if whole or population.coverage:

@@ -5,11 +5,12 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from pathlib import Path
+from functools import lru_cache
 
 from pipeline_lib.errors import InputError
 
 
+@lru_cache(maxsize=10_000)
 def plain(header: str) -> str:
     """`Patient ID ` and `patient_id` are one header."""
     return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", header)).casefold()
@@ -24,6 +25,8 @@ class Wanted:
     optional: frozenset[str] = field(default_factory=frozenset)
     # Columns that may be absent from any file.
     if_present: frozenset[str] = field(default_factory=frozenset)
+    # Athena's vocabulary files have tabs between cells, and unpaired quotation marks inside them.
+    quoted_tabs: bool = True
     remedy: str = "Map it under `columns` in the study file."
 
     def positions(self, headers: Sequence[str]) -> dict[str, list[int]]:
@@ -39,20 +42,20 @@ class Wanted:
     def count(self, headers: Sequence[str]) -> int:
         return sum(map(bool, self.positions(headers).values()))
 
-    def locate(self, file: Path, headers: Sequence[str]) -> dict[str, list[int]]:
+    def locate(self, headers: Sequence[str]) -> dict[str, list[int]]:
         found = self.positions(headers)
         claimed = {at for positions in found.values() for at in positions}
         spare = any(header.strip() for at, header in enumerate(headers) if at not in claimed)
         for name, positions in found.items():
             header = self.headers[name]
             if len({plain(headers[at]) for at in positions}) < len(positions):
-                raise InputError(f"{file} has two columns called '{header}'. Rename one.")
+                raise InputError(f"there are two columns called '{header}'. Rename one.")
             if positions or name in self.if_present or (name in self.optional and not spare):
                 continue
             # With no match at all, the line may be a patient's row rather than a header.
             has = ", ".join(headers[:40]) if claimed else "none of those that the study names"
             waive = f" If there is none, map `{name}: null`." if name in self.optional else ""
             raise InputError(
-                f"{file} has no column '{header}'. Its columns: {has}. {self.remedy}{waive}"
+                f"there is no column '{header}'. Its columns: {has}. {self.remedy}{waive}"
             )
         return found

@@ -11,25 +11,20 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.sources.files import COMPRESSED
-from pipeline_lib.sources.sheet import Rows, Sheet
+from pipeline_lib.sources.files import open_bytes, open_text
+from pipeline_lib.sources.sheet import HEADER_WITHIN_LINES, Rows, Sheet
 
 DELIMITERS = ",\t;|"
-HEADER_WITHIN_LINES = 50
 BLOCK_BYTES = 16 << 20
 
 
 class DelimitedSheet(Sheet):
-    def _stream(self) -> pa.NativeFile:
-        codec = dict(zip(COMPRESSED, ("gzip", "bz2", "zstd"), strict=True))
-        return pa.input_stream(self.file, compression=codec.get(self.file.suffix.lower()))
-
     def _read_headers(self) -> list[str]:
         """The header is the first line that, under some delimiter, has most of our columns."""
-        with io.TextIOWrapper(self._stream(), self.encoding) as text:
+        with open_text(self.file, self.encoding) as text:
             lines = list(islice(iter(lambda: text.readline(100_000), ""), HEADER_WITHIN_LINES))
         if not any(line.strip() for line in lines):
-            raise InputError(f"{self.file} is empty. It needs at least a header line.")
+            raise InputError("the file is empty. It needs at least a header line.")
         if "\0" in lines[0]:
             raise UnicodeError
         best = -1
@@ -40,6 +35,7 @@ class DelimitedSheet(Sheet):
                 if (matched := self.wanted.count(headers)) > best:
                     best, found = matched, headers
                     self.header_line, self.delimiter = number, delimiter
+                    self.quoted = self.wanted.quoted_tabs or delimiter != "\t" or '"' in line
             if best == len(self.wanted.headers):
                 break
         return found
@@ -54,7 +50,7 @@ class DelimitedSheet(Sheet):
         # The last column is always read, since an unclosed quote there swallows the rows below.
         columns = sorted({*self.used, len(self.headers) - 1})
         names = [str(at) for at in columns]
-        with self._stream() as stream:
+        with open_bytes(self.file) as stream:
             reader = pyarrow.csv.open_csv(
                 stream,
                 # The header is read as a row, because Arrow refuses a file with no rows.
@@ -67,6 +63,7 @@ class DelimitedSheet(Sheet):
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.delimiter,
+                    quote_char='"' if self.quoted else False,
                     newlines_in_values=True,
                     ignore_empty_lines=False,
                     invalid_row_handler=set_aside,
@@ -116,6 +113,6 @@ class DelimitedSheet(Sheet):
         rows_inside = last_cell.strip().splitlines()[1:]
         if rows_inside and rows_inside[-1].count(self.delimiter) >= max(len(self.headers) - 1, 1):
             raise InputError(
-                f"{self.file}, row {number}: a quotation mark opens and never closes, so the rows "
+                f"row {number}: a quotation mark opens and never closes, so the rows "
                 'below would be lost. Close it, or write a literal one as "".'
             )

@@ -2,13 +2,17 @@
 
 import glob
 import hashlib
+import io
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pyarrow as pa
+
 from pipeline_lib.errors import InputError
 
-COMPRESSED = (".gz", ".bz2", ".zst")
+COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+JSON_LINES = (".jsonl", ".ndjson")
 DELIMITED = (".csv", ".tsv", ".txt", ".psv")
 PARQUET = (".parquet", ".pq")
 _NOT_DATA = ("readme", "license", "licence", "thumbs.db", "desktop.ini")
@@ -18,6 +22,14 @@ def suffix_of(file: Path) -> str:
     """`.csv` for `Claims.CSV.gz`."""
     name = Path(file.name.lower())
     return Path(name.stem).suffix if name.suffix in COMPRESSED else name.suffix
+
+
+def open_bytes(file: Path) -> pa.NativeFile:
+    return pa.input_stream(file, compression=COMPRESSED.get(file.suffix.lower()))
+
+
+def open_text(file: Path, encoding: str) -> io.TextIOWrapper:
+    return io.TextIOWrapper(open_bytes(file), encoding)
 
 
 def list_files(locations: Sequence[str]) -> list[Path]:

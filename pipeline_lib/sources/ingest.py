@@ -19,6 +19,7 @@ from pipeline_lib.sources.source import DROPPED, Piece, Source, Tally
 from pipeline_lib.workspace import Summary, Table, replacing
 
 log = logging.getLogger(__name__)
+LOGIC = ["sources", "icd.py", "study/codes.py", "study/headings.py"]
 Merge = Callable[[Engine, Path, Path], Summary]
 
 
@@ -43,9 +44,11 @@ def ingest(source: Source, engine: Engine, merge: Merge | None = None) -> Table:
         shutil.rmtree(rows)
         return tally.summary() | merged
 
-    reading = source.population.model_dump(include={"encoding", "date_format", "max_dropped"})
+    reading = source.population.model_dump(
+        include={"format", "encoding", "date_format", "max_dropped"}
+    )
     inputs = [digests(source.files), source.settings, reading]
-    table = engine.workspace.stage(source.shape.name, inputs, ["sources", "study/codes.py"], write)
+    table = engine.workspace.stage(source.shape.name, inputs, LOGIC, write)
     log.info("  %s", quality_line(table.name, table.summary))
     if table.summary["dropped"]:
         log.info("    dropped rows: %s", table.path.with_name("dropped"))

@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from pipeline_lib.sources.columns import Wanted
+
+HEADER_WITHIN_LINES = 50
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,11 @@ class Sheet(ABC):
         self.file = file
         self.wanted = wanted
         self.encoding = encoding
-        self.headers = self._read_headers()
-        self.positions = wanted.locate(file, self.headers)
+        self._use_headers(self._read_headers())
+
+    def _use_headers(self, headers: list[str]) -> None:
+        self.headers = headers
+        self.positions = self.wanted.locate(headers)
         self.used = sorted({at for positions in self.positions.values() for at in positions})
 
     @abstractmethod
@@ -66,3 +72,7 @@ class Sheet(ABC):
             for at in self.used
         }
         return self._rows(np.array(list(lines), np.int64), columns, problem)
+
+    def _in_batches(self, lines: Iterator[tuple[int, list[str]]]) -> Iterator[Rows]:
+        while batch := dict(islice(lines, 20_000)):
+            yield self._rows_of_lists(batch)

@@ -12,18 +12,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.sources.clean import Shape, Sieve, schema
 from pipeline_lib.sources.columns import Wanted
 from pipeline_lib.sources.dates import DateReader
 from pipeline_lib.sources.sheet import Rows, Sheet
+from pipeline_lib.sources.sieve import Shape, Sieve, schema
 from pipeline_lib.sources.tabular import open_sheet, reading
 from pipeline_lib.sources.values import as_text, flags
 from pipeline_lib.study.base import Population
 
 DROPPED = schema(file="str", row="int64", reason="str", cells="str")
 BLANK = "blank row"
+RETRACTED = "refuted, entered in error or not carried out"
+STATIC_FACT = "a timeless fact other than sex or race"
 # Rows that hold nothing to lose, so they do not count towards `max_dropped`.
-HARMLESS = {BLANK}
+HARMLESS = {BLANK, RETRACTED, STATIC_FACT}
 FEW_ROWS = 20
 
 
@@ -56,24 +58,39 @@ class Source:
                 if not len(raw):
                     continue
                 sieve = Sieve(raw, dates)
-                try:
-                    kept = self.shape.clean(sieve).cast(self.shape.schema)
-                except InputError as error:
-                    raise InputError(f"{piece.file}: {error}") from None
+                kept = self.shape.clean(sieve).cast(self.shape.schema)
                 dropped = _dropped_rows(piece.file, sieve)
                 tally.count(len(raw), kept, dropped)
                 yield kept, dropped
 
 
-def sheet_pieces(
-    files: Sequence[Path], wanted: Wanted, encoding: str, to_raw: Callable[[Rows], pa.Table]
-) -> list[Piece]:
-    sheets = [open_sheet(file, wanted, encoding) for file in files]
-    return [
-        Piece(sheet.file, partial(_read_part, sheet, part, to_raw))
-        for sheet in sheets
-        for part in range(sheet.parts)
-    ]
+@dataclass(frozen=True)
+class SheetGroup:
+    """Files with the same columns, and how their rows become a raw table."""
+
+    files: Sequence[Path]
+    wanted: Wanted
+    to_raw: Callable[[Rows], pa.Table]
+
+
+def sheet_source(
+    shape: Shape,
+    groups: Sequence[SheetGroup],
+    population: Population,
+    settings: Any = None,
+    also_reads: Sequence[Path] = (),
+) -> Source:
+    def pieces() -> list[Piece]:
+        return [
+            Piece(file, partial(_read_part, sheet, part, group.to_raw))
+            for group in groups
+            for file in group.files
+            for sheet in [open_sheet(file, group.wanted, population.encoding)]
+            for part in range(sheet.parts)
+        ]
+
+    files = [*(file for group in groups for file in group.files), *also_reads]
+    return Source(shape, files, [settings, [len(g.files) for g in groups]], pieces, population)
 
 
 def _read_part(sheet: Sheet, part: int, to_raw: Callable[[Rows], pa.Table]) -> Iterator[pa.Table]:

@@ -1,9 +1,11 @@
 """Opens a file of rows with the reader for its format."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +14,11 @@ import pyarrow.parquet as pq
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources.columns import Wanted
 from pipeline_lib.sources.delimited import BLOCK_BYTES, DelimitedSheet
-from pipeline_lib.sources.files import DELIMITED, PARQUET, suffix_of
+from pipeline_lib.sources.files import DELIMITED, JSON_LINES, PARQUET, suffix_of
+from pipeline_lib.sources.json_files import JsonLinesSheet
 from pipeline_lib.sources.sheet import Rows, Sheet
+from pipeline_lib.sources.values import as_text
+from pipeline_lib.sources.workbook import WorkbookSheet
 
 BATCH_CELLS = 2_000_000
 PART_ROWS = 4_000_000
@@ -49,6 +54,8 @@ class ParquetSheet(Sheet):
 READERS: dict[str, type[Sheet]] = {
     **dict.fromkeys(DELIMITED, DelimitedSheet),
     **dict.fromkeys(PARQUET, ParquetSheet),
+    **dict.fromkeys(JSON_LINES, JsonLinesSheet),
+    ".xlsx": WorkbookSheet,
 }
 
 
@@ -63,12 +70,30 @@ def open_sheet(file: Path, wanted: Wanted, encoding: str) -> Sheet:
         return reader(file, wanted, encoding)
 
 
+def read_columns(
+    files: Sequence[Path], wanted: Wanted, encoding: str, as_written: bool = False
+) -> pa.Table:
+    """A look-up table in memory, as text unless `as_written`."""
+    tables = []
+    for file in files:
+        sheet = open_sheet(file, wanted, encoding)
+        with reading(file, encoding):
+            for rows in (rows for part in range(sheet.parts) for rows in sheet.read(part)):
+                cells = [rows[name] if as_written else as_text(rows[name]) for name in rows.cells]
+                tables.append(pa.table(cells, list(rows.cells)))
+    empty = pa.table(dict.fromkeys(wanted.headers, pa.array([], pa.string())))
+    return pa.concat_tables(tables or [empty])
+
+
 @contextmanager
 def reading(file: Path, encoding: str) -> Iterator[None]:
-    """Turns the libraries' complaints about a file into a message that names it."""
+    """Puts the file's name on our complaints about it, and turns the libraries' into such."""
     try:
         yield
-    except (UnicodeError, pa.ArrowException, OSError, csv.Error) as error:
+    except InputError as error:
+        joint = ", " if str(error).startswith(("row ", "line ")) else ": "
+        raise InputError(f"{file}{joint}{error}") from None
+    except (UnicodeError, pa.ArrowException, OSError, csv.Error, BadZipFile, ParseError) as error:
         if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
             cause = (
                 f"is not {encoding} text. Save it as UTF-8, or state its `encoding` in the study "

@@ -14,7 +14,13 @@ _SPELLINGS = {system.upper(): system for system in SYSTEMS} | {
     "ICD10": "ICD10CM",
     "CPT": "CPT4",
     "SNOMEDCT": "SNOMED",
+    "CONCEPTID": "OMOP",
+    "CONCEPTIDS": "OMOP",
 }
+# Columns that hold both revisions, and the systems that they resolve to.
+MIXED = {"ICD": ("ICD9CM", "ICD10CM"), "ICDPROC": ("ICD9Proc", "ICD10PCS")}
+# The system under which an outcome names OMOP concept ids.
+CONCEPT_IDS = "OMOP"
 _DIGITS_BEFORE_DOT = {"ICD9CM": 3, "ICD9Proc": 2}
 
 
@@ -40,6 +46,8 @@ def normalise_patterns(patterns: dict[str, list[str]]) -> dict[str, list[str]]:
     clean: dict[str, set[str]] = {}
     for written, codes in patterns.items():
         system = normalise_system(written)
+        if system in MIXED:
+            raise ValueError(f"'{written}' could be either revision; write {MIXED[system][1]}")
         for code in codes:
             if not re.fullmatch(r"[^*?\[\],;\s]+\*?", code):
                 raise ValueError(f"'{code}' is neither one code nor a prefix that ends in *")

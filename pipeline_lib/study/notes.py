@@ -6,6 +6,7 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from pipeline_lib.study import models
 from pipeline_lib.study.base import BaseStudy, Location, Name, OneOrMore, Population, Settings
+from pipeline_lib.study.headings import DIAGNOSIS
 
 
 class NotesPopulation(Population):
@@ -13,15 +14,30 @@ class NotesPopulation(Population):
     records: OneOrMore[Location]
     id: str = "id"
     label: str = "label"
-    sections: OneOrMore[str]
+    # Columns; or, where `record` names one column that holds it all, headings within that.
+    sections: OneOrMore[str] | None = None
+    record: str | None = None
     patient: str | None = None
     date: str | None = None
 
     @model_validator(mode="after")
     def _label_is_no_feature(self) -> Self:
-        if self.label.casefold() in map(str.casefold, self.sections):
-            raise ValueError(f"'{self.label}' is the label, so it cannot be one of the sections")
+        if not self.sections and not self.record:
+            raise ValueError("name the columns of text in `sections`, or one column in `record`")
+        for section in [*self.text_columns, *(self.headings or [])]:
+            if section.casefold() == self.label.casefold() or DIAGNOSIS.fullmatch(section):
+                raise ValueError(
+                    f"'{section}' holds the answer, so it cannot be one of the sections"
+                )
         return self
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [self.record] if self.record else self.sections or []
+
+    @property
+    def headings(self) -> list[str] | None:
+        return self.sections if self.record else None
 
 
 class Vectors(Settings):

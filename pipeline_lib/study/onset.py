@@ -16,7 +16,7 @@ from pipeline_lib.study.base import (
     Settings,
     UnknownName,
 )
-from pipeline_lib.study.codes import bundled_code_set, normalise_patterns
+from pipeline_lib.study.codes import MIXED, bundled_code_set, normalise_patterns, normalise_system
 
 Months = Annotated[int, Field(gt=0, le=1200)]
 # Left to itself, pydantic would read 20170401 as seconds since 1970.
@@ -61,10 +61,22 @@ class PatientFiles(TableFiles):
 
 
 class EventFiles(TableFiles):
-    COLUMNS = ("patient_id", "date", "system", "code")
+    COLUMNS = ("patient_id", "date", "system", "code", "version")
 
     # For claims: the code columns of each system, in place of `system` and `code`.
     codes: dict[str, OneOrMore[str]] = Field(default_factory=dict)
+    icd10_from: Day | None = None
+
+    @validator(mode="after")
+    def _revisions_can_be_told_apart(self) -> Self:
+        mixed = any(normalise_system(system) in MIXED for system in self.codes)
+        ways = ("version" in self.columns) + (self.icd10_from is not None)
+        if ways > 1 or (mixed and not ways):
+            raise ValueError(
+                "a column of mixed ICD-9 and ICD-10 needs exactly one of `version` under `columns` "
+                "and a change-over date, such as `icd10_from: 2015-10-01`"
+            )
+        return self
 
 
 class EnrolmentFiles(TableFiles):
@@ -72,11 +84,23 @@ class EnrolmentFiles(TableFiles):
 
 
 class OnsetPopulation(Population):
-    format: Literal["table"] = "table"
-    patients: PatientFiles
-    events: OneOrMore[EventFiles]
+    format: Literal["table", "omop", "meds", "fhir"] = "table"
+    path: Location | None = None
+    patients: PatientFiles | None = None
+    events: OneOrMore[EventFiles] | None = None
     enrolment: EnrolmentFiles | None = None
     coverage: tuple[Day, Day] | None = None
+
+    @validator(mode="after")
+    def _keys_fit_the_format(self) -> Self:
+        is_table = self.format == "table"
+        for key in ["patients", "events"] if is_table else ["path"]:
+            if getattr(self, key) is None:
+                raise ValueError(f"the format '{self.format}' needs `{key}`")
+        for key in ["path"] if is_table else ["patients", "events", "enrolment"]:
+            if getattr(self, key) is not None:
+                raise ValueError(f"the format '{self.format}' takes no `{key}`")
+        return self
 
     @field_validator("coverage")
     @classmethod

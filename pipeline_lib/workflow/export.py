@@ -1,0 +1,53 @@
+"""A cohort in the MEDS label schema, for other tools to train on."""
+
+from datetime import date, datetime, time, timedelta
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from pipeline_lib.engine import Engine
+from pipeline_lib.errors import InputError
+from pipeline_lib.kind import kind_of
+from pipeline_lib.onset.calendar import add_months
+from pipeline_lib.study.load import Study
+from pipeline_lib.workflow.build import build_populations, require_population
+from pipeline_lib.workflow.output import check_destination
+from pipeline_lib.workspace import replacing
+
+LABELS = pa.schema(
+    {"subject_id": pa.int64(), "prediction_time": pa.timestamp("us"), "boolean_value": pa.bool_()}
+)
+
+
+def export_labels(
+    study: Study, population: str, out: Path, engine: Engine, as_of: date | None
+) -> int:
+    require_population(study, population)
+    if study.kind != "onset" or study.populations[population].role == "scoring":
+        raise InputError("Only a development or external population of an onset study has labels.")
+    if out.suffix != ".parquet":
+        raise InputError(f"--out {out}: MEDS labels are written as .parquet.")
+    check_destination(out, study)
+    kind = kind_of(study)
+    tables = build_populations(kind, [population], engine, as_of)[population]
+    kind.require_complete(population, tables)
+    cohort = tables["cohort"].read(["patient_id", "index_date", "label"])
+    if not pc.all(
+        pc.match_substring_regex(cohort["patient_id"], r"^(0|-?[1-9][0-9]{0,18})$")
+    ).as_py():
+        raise InputError(f"MEDS needs whole numbers as ids, and '{population}' has others.")
+
+    # MEDS lets a model see events at the prediction time itself, and our windows exclude their end.
+    gap = study.windows.prediction_months if study.design.type == "case_control" else 0
+    days = pc.dictionary_encode(cohort["index_date"].combine_chunks())
+    last_moments = [
+        datetime.combine(add_months(day, -gap), time()) - timedelta(microseconds=1)
+        for day in days.dictionary.to_pylist()
+    ]
+    columns = [cohort["patient_id"], pa.array(last_moments).take(days.indices), cohort["label"]]
+    labels = pa.table(columns, LABELS.names).cast(LABELS)
+    with replacing(out) as draft:
+        pq.write_table(labels.sort_by([(name, "ascending") for name in LABELS.names]), draft)
+    return len(labels)

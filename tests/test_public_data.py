@@ -1,0 +1,59 @@
+"""Every public sample builds. These skip where the data is absent."""
+
+import pandas as pd
+import pytest
+import yaml
+
+from tests.helpers import PUBLIC_DATA, ROOT, public_data, rows
+
+
+def export_study(name, form):
+    population = {"role": "development", "format": form, "path": str(public_data(f"coded/{name}"))}
+    return {
+        "name": name,
+        "kind": "onset",
+        "populations": {"p": population},
+        "outcome": {"codes": "heart_failure", "confirm": {"encounters": 1}},
+        "eligibility": {"min_encounters": 1, "min_age": 0, "max_age": 120},
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "patients", "events"),
+    [
+        ("omop52_synpuf", "omop", 50, 11_681),
+        ("omop54_synthea", "omop", 28, 3_910),
+        ("fhir_bulk", "fhir", 13, 3_826),
+        ("fhir_bundles", "fhir", 3, 27),
+    ],
+)
+def test_exports(project, name, form, patients, events):
+    tables = project.build(export_study(name, form))["p"]
+    assert (len(rows(tables["patients"])), len(rows(tables["events"]))) == (patients, events)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("conf/public/*.yaml")), ids=lambda path: path.stem
+)
+def test_the_studies_of_public_data(project, path):
+    public_data("README.md")
+    study = yaml.safe_load(path.read_text("utf-8").replace("../../data/public", str(PUBLIC_DATA)))
+    for tables in project.build(study).values():
+        assert len(pd.read_parquet(tables.get("cohort") or tables["corpus"])) > 100
+
+
+def test_omop_and_meds_tell_of_the_same_diagnoses(project):
+    def diagnoses(name, form):
+        events = pd.read_parquet(project.build(export_study(name, form))["p"]["events"])
+        return events[events.system.isin(["ICD9CM", "ICD10CM"])]
+
+    person = pd.read_csv(public_data("coded/omop53_mimic/person.csv.gz"), dtype=str)
+    omop = diagnoses("omop53_mimic", "omop").merge(
+        person, left_on="patient_id", right_on="person_id"
+    )
+    meds = diagnoses("meds_mimic", "meds")
+    in_omop = set(zip(omop.person_source_value, omop.system, omop.code, strict=True))
+    in_meds = set(zip(meds.patient_id, meds.system, meds.code, strict=True))
+    assert in_omop < in_meds
+    # docs/sources.md explains the rest.
+    assert (len(in_omop), len(in_meds)) == (2_615, 3_223)
