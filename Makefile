@@ -27,5 +27,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[spark,airflow,dev]"
+	$(INSTALL) ".[spark,airflow,jieba,dev]"
 	@touch $@ .venv/base-installed

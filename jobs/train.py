@@ -1,4 +1,4 @@
-"""The steps of a retrain that need no Spark: start, prepare, train, evaluate and register."""
+"""The steps that need no Spark: training, and those before and after it."""
 
 from pipeline_lib.workflow.tasks import training_task
 

@@ -78,8 +78,8 @@ def _parser() -> argparse.ArgumentParser:
     simulate = command("demo:simulate", "Write simulated populations and notes.")
     simulate.add_argument("folder", type=Path, nargs="?", default=Path("data/simulated"))
     for each in (demo, simulate):
-        each.add_argument("--patients", type=count, default=60_000, help="in the first population")
-        each.add_argument("--notes", type=count, default=4_000, help="in the first clinic")
+        each.add_argument("--patients", type=count, default=50_000, help="in the first population")
+        each.add_argument("--notes", type=count, default=3_000, help="in the first clinic")
         each.add_argument("--seed", type=count, default=0)
 
     init = command("init:init", "Write a starter study.")
@@ -94,11 +94,33 @@ def _parser() -> argparse.ArgumentParser:
     score = command(
         "models:score", "Score everyone eligible in a population.", study, model, engine
     )
-    score.add_argument("--out", type=Path, required=True, metavar="PATH", help=".parquet or .csv")
+    score.add_argument("--out", required=True, metavar="PATH", help=".parquet or .csv")
+    score.add_argument(
+        "--reasons",
+        type=count,
+        default=0,
+        metavar="N",
+        help="add each one's top N codes or phrases",
+    )
+    explain = command(
+        "models:explain", "Explain one patient's or record's score.", study, model, engine
+    )
+    explain.add_argument("--id", required=True)
+    promote = command(
+        "operations:promote", "Make a version the champion, whatever the gate said.", study
+    )
+    promote.add_argument(
+        "--model", default="challenger", help="an alias or version (default: challenger)"
+    )
+    command("operations:rollback", "Go back to the champion before this one.", study)
+    clean = command("operations:clean", "Remove superseded tables from the workspace.")
+    clean.add_argument("--dry-run", action="store_true", help="only list them")
+    dictionary = command("data:dictionary", "Write the mined dictionary for review.", study, engine)
+    dictionary.add_argument("--out", required=True, metavar="PATH", help="a .tsv file")
     export = command(
         "data:export", "Write a cohort in the MEDS label schema.", study, population, engine
     )
-    export.add_argument("--out", type=Path, required=True, metavar="PATH", help="a .parquet file")
+    export.add_argument("--out", required=True, metavar="PATH", help="a .parquet file")
     ui = command("ui:ui", "Open MLflow's UI on loopback.")
     ui.add_argument("--port", type=count, default=5000)
     return parser
@@ -110,4 +132,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Whatever a library prints must not end up in the result.
         with redirect_stdout(sys.stderr):
             value, text = resolve_name(f"pipeline_lib.commands.{options.handler}")(options)
-        print(json.dumps(value, ensure_ascii=False, allow_nan=False) if options.json else text)
+        encoding = sys.stdout.encoding or "utf-8"
+        printable = text.encode(encoding, "backslashreplace").decode(encoding)
+        print(json.dumps(value, allow_nan=False) if options.json else printable)

@@ -9,20 +9,33 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, Self
 from unittest.mock import patch
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.workspace import Workspace, parquet_files
+from pipeline_lib.s3 import S3Path, connection, custom_endpoint
+from pipeline_lib.storage import Place, parquet_files, write_parquet
+from pipeline_lib.workspace import Workspace
 
 EMBEDDED = "embedded"
 _SPARK = r"spark|yarn|local(\[.+\])?|(spark|k8s|sc)://.+"
+
+
+def s3a_settings(root: Place) -> dict[str, str]:
+    """What Apache Spark's S3A connector needs to reach the store that boto3 reaches."""
+    if not isinstance(root, S3Path):
+        return {}
+    settings = {
+        "endpoint.region": connection()[1].meta.region_name,
+        "aws.credentials.provider": "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider",
+    }
+    if endpoint := custom_endpoint():
+        settings |= {"endpoint": endpoint, "path.style.access": "true"}
+    return {f"spark.hadoop.fs.s3a.{key}": value for key, value in settings.items()}
 
 
 class Engine:
@@ -39,6 +52,7 @@ class Engine:
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
+        self._cleanup.enter_context(self.workspace.in_use())
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -58,9 +72,16 @@ class Engine:
         return session
 
     def _start_sail(self) -> str:
-        spill = self._cleanup.enter_context(self.workspace.scratch())
+        spill = self._cleanup.enter_context(self.workspace.local_scratch())
         os.environ.setdefault("RUST_LOG", "error")
         os.environ.setdefault("SAIL_RUNTIME__TEMPORARY_FILES__PATHS", json.dumps([str(spill)]))
+        if isinstance(self.workspace.root, S3Path):
+            # Sail finds credentials as boto3 does, but not every way of naming the endpoint.
+            os.environ["AWS_REGION"] = connection()[1].meta.region_name
+            if endpoint := custom_endpoint():
+                os.environ.update(
+                    AWS_ENDPOINT_URL=endpoint, AWS_ENDPOINT=endpoint, AWS_ALLOW_HTTP="true"
+                )
         from pysail.spark import SparkConnectServer
 
         server = SparkConnectServer(ip="127.0.0.1", port=0)
@@ -90,24 +111,31 @@ class Engine:
                 "spark.driver.bindAddress": "127.0.0.1",
                 "spark.driver.memory": "4g",
                 "spark.ui.enabled": "false",
-                "spark.local.dir": str(self.workspace.folder("scratch")),
+                "spark.local.dir": str(self.workspace.local_folder("temporary")),
                 "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
             }
-        for key, value in defaults.items():
+        for key, value in (defaults | s3a_settings(self.workspace.root)).items():
             conf.setIfMissing(key, value)
         return SparkSession.builder.config(conf=conf).getOrCreate()
 
-    def read(self, folder: Path) -> DataFrame:
+    def uri(self, folder: Place) -> str:
         if self.name == EMBEDDED:
-            return self.spark.read.parquet(folder.as_uri())
-        return self.spark.read.parquet("file:" + re.sub(r"([\\\[\]{}*?])", r"\\\1", str(folder)))
+            return folder.as_uri() + "/"
+        return (
+            f"s3a://{folder.bucket}/{folder.key}"
+            if isinstance(folder, S3Path)
+            else f"file:{folder}"
+        )
 
-    def write(self, frame: DataFrame, folder: Path) -> None:
-        frame.write.parquet(folder.as_uri() if self.name == EMBEDDED else f"file:{folder}")
+    def read(self, folder: Place) -> DataFrame:
+        # Spark takes a path to read for a glob. Sail's is percent-encoded, and has none of these.
+        return self.spark.read.parquet(re.sub(r"([\\\[\]{}*?])", r"\\\1", self.uri(folder)))
+
+    def write(self, frame: DataFrame, folder: Place) -> None:
+        frame.write.parquet(self.uri(folder))
         if self.name == EMBEDDED and not parquet_files(folder):
             # Sail writes no file for an empty result, which would leave readers without a schema.
-            folder.mkdir(exist_ok=True)
-            pq.write_table(to_arrow_schema(frame.schema).empty_table(), folder / "empty.parquet")
+            write_parquet(folder / "empty.parquet", to_arrow_schema(frame.schema).empty_table())
 
     def run_tasks(self, tasks: Sequence[Callable[[], Any]]) -> list[Any]:
         """Runs each task on a worker. Results travel as JSON, and so does an InputError."""

@@ -2,9 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from datetime import date
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -14,8 +12,13 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from pipeline_lib.engine import Engine
+from pipeline_lib.evaluation.assessment import EvaluationSet
+from pipeline_lib.evaluation.drift import Profile
+from pipeline_lib.evaluation.metrics import Scores
 from pipeline_lib.sources.source import Source
+from pipeline_lib.storage import Place
 from pipeline_lib.study.load import Study
+from pipeline_lib.study.models import ModelSettings
 from pipeline_lib.training.examples import Examples, Folds
 from pipeline_lib.training.learner import Learner
 from pipeline_lib.workspace import Summary, Table
@@ -32,25 +35,31 @@ class Encoder(ABC):
     classes: list[str]
 
     @abstractmethod
-    def save(self, folder: Path) -> None: ...
+    def save(self, folder: Place) -> None: ...
 
-
-@dataclass(frozen=True)
-class EvaluationSet:
-    examples: Examples
-    facts: Summary = field(default_factory=dict)  # its size, and what was left out or unknown
+    @abstractmethod
+    def profile(self, inputs: Any, probabilities: np.ndarray) -> Profile:
+        """What drift is measured on."""
 
 
 class Kind(ABC):
+    """Each kind's package also has `report.sections` and `explain.explain`."""
+
     LEARNERS: ClassVar[dict[str, str]]  # imported on use, so only networks pay for torch
-    HEADLINE: ClassVar[list[str]]  # the metrics of the leaderboard
+    SCORER: ClassVar[type[Scores]]
+    HEADLINE: ClassVar[list[str]]  # the leaderboard's metrics; promotion goes by the first
     SCORES: ClassVar[pa.Schema]
+    SPLIT_TABLE: ClassVar[str]  # the table that has `split` and `label`
 
     def __init__(self, study: Any) -> None:
         self.study = study
 
-    def learner(self, model: str, encoder: Encoder) -> Learner:
-        return resolve_name(self.LEARNERS[model])(self.study.models[model], encoder)
+    def learner(self, settings: ModelSettings, encoder: Encoder) -> Learner:
+        return resolve_name(self.LEARNERS[settings.model])(settings, encoder)
+
+    def part(self, name: str) -> Callable:
+        """A function of this kind's package that is too heavy to import unless it is needed."""
+        return resolve_name(f"pipeline_lib.{self.study.kind}.{name}")
 
     # Data stages
 
@@ -68,17 +77,20 @@ class Kind(ABC):
     def describe(self, tables: Tables) -> str:
         """Who is in a population's tables and who is not."""
 
-    # Training and evaluation
-
-    @abstractmethod
-    def require_complete(self, population: str, tables: Tables) -> None:
+    def require_complete(self, population: str, tables: Tables) -> None:  # noqa: B027
         """Refuses tables that would give wrong figures or scores."""
+
+    # Training and evaluation
 
     @abstractmethod
     def fit_encoder(self, tables: Tables) -> Encoder: ...
 
     @abstractmethod
-    def load_encoder(self, folder: Path) -> Encoder: ...
+    def load_encoder(self, folder: Place) -> Encoder: ...
+
+    @abstractmethod
+    def groups(self, rows: pa.Table) -> pa.Array:
+        """For rows of the split table: which must stay in one fold."""
 
     @abstractmethod
     def folds(self, encoder: Any, tables: Tables) -> Folds:
@@ -90,21 +102,43 @@ class Kind(ABC):
     ) -> dict[str, EvaluationSet]: ...
 
     @abstractmethod
-    def metrics(self, labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float | None]: ...
+    def examples_for(
+        self, rival: "Predictor", rows: pa.Table, tables: Tables, engine: Engine
+    ) -> Examples:
+        """The rows of an evaluation set, as a model with other features reads them."""
+
+    def evaluation_key(self, population: str) -> str:
+        return "test" if self.study.populations[population].role == "development" else population
+
+    def shares_ids(self, population: str) -> bool:
+        ours, development = (
+            self.study.populations[n] for n in (population, self.study.development)
+        )
+        return (
+            ours is not development
+            and bool(ours.id_space)
+            and ours.id_space == development.id_space
+        )
 
     # Scoring
 
-    def pinned_to(self, encoder_folder: Path) -> Study:
+    def pinned_to(self, encoder_folder: Place) -> Study:
         """The study, reading any file of its own from the model and not from the user's disk."""
         return self.study
+
+    def latest_as_of(self, population: str, engine: Engine, cutoff: date) -> date:
+        """The last day, up to the cutoff, for which the population's records allow scoring."""
+        return cutoff
 
     @abstractmethod
     def to_score(self, engine: Engine, tables: Tables) -> tuple[DataFrame, Summary]:
         """A row for everyone who can be scored, and a count of the others by reason."""
 
     @abstractmethod
-    def score(self, predictor: "Predictor", rows: pa.Table) -> pa.Table:
-        """The `SCORES` of some rows of `to_score`."""
+    def score(
+        self, predictor: "Predictor", rows: pa.Table, population: str, reasons: int
+    ) -> tuple[pa.Table, Profile]:
+        """The `SCORES` of some rows of `to_score`, and a column `reasons` if any are asked for."""
 
     @abstractmethod
     def predict(self, predictor: "Predictor", raw: pd.DataFrame) -> pd.DataFrame:
@@ -113,9 +147,6 @@ class Kind(ABC):
     @abstractmethod
     def interface(self) -> tuple[pd.DataFrame, list[str], pa.Schema]:
         """For `predict`: a made-up input, its optional columns, and the output's columns."""
-
-    def evaluation_key(self, population: str) -> str:
-        return "test" if self.study.populations[population].role == "development" else population
 
 
 def kind_of(study: Study) -> Kind:

@@ -4,24 +4,31 @@ On disk it is a folder: `model.json`, `encoder/`, and a file for each fold in `m
 """
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pipeline_lib import __version__
 from pipeline_lib.errors import InputError
+from pipeline_lib.evaluation.drift import Profile, shares
+from pipeline_lib.evaluation.metrics import Scores
 from pipeline_lib.kind import kind_of
+from pipeline_lib.storage import Place, read_json
 from pipeline_lib.study.load import Study, study_from_dict
 from pipeline_lib.training.calibration import Calibration
+from pipeline_lib.training.examples import Examples
 from pipeline_lib.training.learner import Learner
-from pipeline_lib.workspace import read_json
 
 FORMAT_VERSION = 1
 
 
 def describe_model(
-    study: Study, name: str, members: list[str], folds: int, calibration: Calibration
+    study: Study,
+    name: str,
+    members: list[str],
+    folds: int,
+    calibration: Calibration,
+    profile: Profile,
 ) -> dict[str, Any]:
     """The contents of `model.json`."""
     return {
@@ -31,33 +38,35 @@ def describe_model(
         "members": members,
         "folds": folds,
         "calibration": asdict(calibration),
+        "profile": shares(profile),
         "study": study,
     }
 
 
-def weights_file(folder: Path, member: str, fold: int, learner: Learner) -> Path:
+def weights_file(folder: Place, member: str, fold: int, learner: Learner) -> Place:
     return folder / "members" / member / f"{fold}{learner.SUFFIX}"
 
 
 class Predictor:
-    def __init__(self, folder: Path, description: str = "model.json") -> None:
+    def __init__(self, folder: Place, description: str = "model.json") -> None:
         model = read_json(folder / description)
         if model["format_version"] > FORMAT_VERSION:
             raise InputError(f"This model needs Cohortline {model['written_by']} or later.")
         self.folder = folder
         self.name: str = model["name"]
         self.members: list[str] = model["members"]
+        self.profile: dict[str, list[float]] = model["profile"]
         self.calibration = Calibration(**model["calibration"])
         self.study = kind_of(study_from_dict(model["study"])).pinned_to(folder / "encoder")
         self.kind = kind_of(self.study)
         self.encoder: Any = self.kind.load_encoder(folder / "encoder")
-        self.learners = [
+        self.learners: list[list[Any]] = [
             [self._load(member, fold) for member in self.members] for fold in range(model["folds"])
         ]
 
     def _load(self, member: str, fold: int) -> Learner:
-        learner = self.kind.learner(member, self.encoder)
-        learner.load(weights_file(self.folder, member, fold, learner))
+        learner = self.kind.learner(self.study.models[member], self.encoder)
+        learner.load(weights_file(self.folder, member, fold, learner).read_bytes())
         return learner
 
     def probabilities(self, inputs: Any) -> np.ndarray:
@@ -69,3 +78,6 @@ class Predictor:
             for fold in self.learners
         ]
         return np.mean(by_fold, axis=0)
+
+    def scores(self, examples: Examples) -> Scores:
+        return self.kind.SCORER(examples.labels, self.probabilities(examples.inputs))

@@ -17,3 +17,12 @@ def split_of(key: Column, split: Split, role: str) -> Column:
         .when(position < int((split.test + split.validation) * 2**32), "validation")
         .otherwise("train")
     )
+
+
+def out_of_period(name: Column, day: Column, split: Split) -> Column:
+    """With a split by time, true of a test row before it and of a training row after it."""
+    if split.test_from is None:
+        return F.lit(False)
+    return name.isin("train", "validation", "test") & (
+        (name == "test") != (day >= F.lit(split.test_from))
+    )

@@ -1,32 +1,37 @@
-"""The folder that holds all patient-level data, and how tables are published in it.
+"""The place that holds all patient-level data, and how tables are published in it.
 
 A stage writes into a folder of its own and then writes a manifest that points to it. Readers go
-by manifests alone, so a table is whole or absent.
+by manifests alone, so a table is whole or absent, and nothing has to be renamed.
 """
 
+import getpass
 import hashlib
 import json
 import logging
-import shutil
+import socket
 import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from pydantic_core import to_jsonable_python
 
+from pipeline_lib import storage
 from pipeline_lib.errors import InputError
+from pipeline_lib.s3 import S3Path
+from pipeline_lib.storage import Place, read_json, write_json
 
 FORMAT_VERSION = 1
+STAMP = "cohortline.json"
 log = logging.getLogger(__name__)
 Summary = dict[str, Any]
 
@@ -46,82 +51,124 @@ def source_code(name: str) -> str:
     return fingerprint([source_code(f"{name}/{child}") for child in children])
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a draft that takes the place of `path` only if the block ends well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def write_json(path: Path, value: Any) -> None:
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(to_jsonable_python(value), ensure_ascii=False), "utf-8")
-
-
-def read_json(path: Path) -> Any:
-    return json.loads(path.read_text("utf-8"))
-
-
-def parquet_files(folder: Path) -> list[Path]:
-    return sorted(folder.glob("[!._]*.parquet"))
-
-
 @dataclass(frozen=True)
 class Table:
     """A published table. `path` is a folder of Parquet files."""
 
     name: str
     fingerprint: str
-    path: Path
+    path: Place
     rows: int
     summary: Summary
 
     def read(self, columns: list[str] | None = None, **options: Any) -> pa.Table:
-        return pq.read_table(self.path, columns=columns, partitioning=None, **options)
+        return storage.read_parquet(self.path, columns, **options)
 
 
 class Workspace:
-    def __init__(self, root: str | Path) -> None:
-        if "://" in str(root):
-            raise InputError(f"{root}: the workspace must be a local folder.")
-        self.root = Path(root).expanduser().resolve()
+    def __init__(self, root: str | Place) -> None:
+        root = storage.place(root)
+        self.root: Place = root.resolve() if isinstance(root, Path) else root
 
-    def folder(self, *parts: str) -> Path:
-        folder = self.root.joinpath(*parts)
-        folder.mkdir(parents=True, exist_ok=True)
-        if parts and not (self.root / parts[0] / ".gitignore").exists():
+    def exists(self) -> bool:
+        return (self.root / STAMP).is_file()
+
+    @cached_property
+    def _opened(self) -> Place:
+        stamp = self.root / STAMP
+        if not stamp.is_file():
+            # `clean` empties these folders, so they must not be somebody's own.
+            taken = [
+                n for n in ("tables", "fits", "scratch", "retrains") if (self.root / n).is_dir()
+            ]
+            if taken and not stamp.is_file():
+                raise InputError(
+                    f"{self.root} is no workspace, yet has a folder {taken[0]}. Name another."
+                )
+            write_json(stamp, {"format_version": FORMAT_VERSION})
+        elif read_json(stamp)["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{self.root} was written by a newer Cohortline. Upgrade to use it.")
+        return self.root
+
+    def folder(self, name: str) -> Place:
+        folder = self._opened / name
+        if isinstance(folder, Path) and not folder.exists():
             # Workspaces tend to lie in a checkout, and patient data must not be committed.
-            (self.root / parts[0] / ".gitignore").write_text("*\n")
+            storage.write(folder / ".gitignore", b"*\n")
         return folder
 
+    def local_folder(self, name: str) -> Path:
+        """For what has to be on a disk. With a workspace on S3, that is this host's own."""
+        if isinstance(self.root, Path):
+            return Path(str(self.folder(name)))
+        home = Path(
+            tempfile.gettempdir(), f"cohortline-{getpass.getuser()}-{fingerprint(str(self.root))}"
+        )
+        home.mkdir(mode=0o700, exist_ok=True)
+        (home / name).mkdir(exist_ok=True)
+        return home / name
+
+    @property
+    def lock_domain(self) -> str:
+        """Processes with the same value here can see each other's `lock`s."""
+        return (
+            str(self.root) if isinstance(self.root, Path) else f"{self.root} {socket.gethostname()}"
+        )
+
     def lock(self, name: str) -> FileLock:
-        return FileLock(self.folder("locks") / f"{name}.lock")
+        """Freed when its process dies."""
+        return FileLock(self.local_folder("locks") / f"{name}.lock")
+
+    def is_locked(self, name: str) -> bool:
+        with suppress(Timeout), self.lock(name).acquire(blocking=False):
+            return False
+        return True
+
+    def exclusive(self, name: str) -> AbstractContextManager:
+        """A lock for short work, which holds between hosts on S3 too."""
+        if isinstance(self.root, S3Path):
+            return (self.root / f"locks/{name}").lease()
+        return self.lock(name)
 
     @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(dir=self.folder("scratch")) as folder:
+    def in_use(self) -> Iterator[None]:
+        """Keeps `clean` away."""
+        marker = self.folder("busy") / uuid.uuid4().hex
+        with self.lock(marker.name):
+            with self.exclusive("clean"):
+                write_json(marker, {"domain": self.lock_domain, "since": time.time()})
+            try:
+                yield
+            finally:
+                marker.unlink(missing_ok=True)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Place]:
+        """A folder that the engine's workers can reach too."""
+        folder = self.folder("scratch") / uuid.uuid4().hex
+        try:
+            yield folder
+        finally:
+            storage.remove(folder)
+
+    @contextmanager
+    def local_scratch(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(dir=self.local_folder("temporary")) as folder:
             yield Path(folder)
 
     def find(self, name: str, key: str) -> Table | None:
         """The table published under this fingerprint, if all of its files are still there."""
-        path = self.root / "tables" / name / key / "manifest.json"
-        if not path.exists():
+        path = self.folder("tables") / f"{name}/{key}/manifest.json"
+        if not path.is_file():
             return None
         manifest = read_json(path)
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer Cohortline. Upgrade to read it.")
         folder = path.parent / manifest["folder"]
-        if _sizes(folder) != manifest["files"]:
+        if storage.parquet_sizes(folder) != manifest["files"]:
             return None
         return Table(name, key, folder, manifest["rows"], manifest["summary"])
 
     def stage(
-        self, name: str, inputs: Any, logic: Sequence[str], write: Callable[[Path], Summary]
+        self, name: str, inputs: Any, logic: Sequence[str], write: Callable[[Place], Summary]
     ) -> Table:
         """Publishes what `write` puts in the folder it is given, unless that is already done.
 
@@ -131,29 +178,20 @@ class Workspace:
         with self.lock(f"{name}-{key}"):
             if table := self.find(name, key):
                 return table
-            started = time.monotonic()
-            home = self.folder("tables", name) / key
-            shutil.rmtree(home, ignore_errors=True)  # what a killed attempt left
-            folder = home / uuid.uuid4().hex[:8] / "data"
-            folder.parent.mkdir(parents=True)
-            summary = write(folder)
-            if not parquet_files(folder):
+            started, home = time.monotonic(), self.folder("tables") / f"{name}/{key}"
+            if isinstance(home, Path):
+                storage.remove(home)  # a failed attempt; on S3 it may be another host's live one
+            attempt = f"{uuid.uuid4().hex[:8]}/data"
+            summary = write(folder := home / attempt)
+            if not (written := storage.parquet_sizes(folder)):
                 raise InputError(
                     f"The {name} stage ended without writing to {folder}. On a cluster, every "
                     "worker must see the workspace at this same path."
                 )
-            rows = sum(pq.read_metadata(file).num_rows for file in parquet_files(folder))
-            manifest = {
-                "format_version": FORMAT_VERSION,
-                "folder": folder.relative_to(home).as_posix(),
-                "files": _sizes(folder),
-                "rows": rows,
-                "summary": summary,
-            }
+            rows = sum(
+                pq.read_metadata(storage.open_file(folder / part)).num_rows for part in written
+            )
+            manifest = {"folder": attempt, "files": written, "rows": rows, "summary": summary}
             write_json(home / "manifest.json", manifest)
-            log.info("  %s: %s rows in %.1f s", name, f"{rows:,}", time.monotonic() - started)
+            log.info("  built %s in %.1f s", name, time.monotonic() - started)
             return Table(name, key, folder, rows, to_jsonable_python(summary))
-
-
-def _sizes(folder: Path) -> dict[str, int]:
-    return {file.name: file.stat().st_size for file in parquet_files(folder)}

@@ -69,6 +69,7 @@ LAYOUTS = {
     "trailing commas": lambda text: text.replace("\n", ",\n").replace(",\n", "\n", 1),
     "columns reversed": lambda text: each_line(text, lambda line: ",".join(line.split(",")[::-1])),
     "header repeated": lambda text: text + text.splitlines()[0],
+    "ids as floats": lambda text: text.replace("\n7,", "\n7.0,"),
     "NULL": lambda text: text.replace(",\n", ",NULL\n"),
     "codes retyped": lambda text: text.replace("I50.9", '"i509 "').replace("011.7", "11.7"),
     "sex in words": lambda text: text.replace(",F,", ",女,").replace(",M,", ",1,"),
@@ -192,6 +193,7 @@ def test_too_many_dropped_rows_stop_the_build(project):
     )
     assert "events.csv, row 206: unreadable date, as in 30 rows" in refusal(project)
     assert len(rows(build(project, max_dropped=0.2)["events"])) == 204
+    assert rows(build(project, date_format="excel")["events"], "date").count(("2016-03-05",)) == 32
 
 
 @pytest.mark.parametrize("cell", ["E11.9", "ICD10CM", "2016-03-05"])
@@ -203,7 +205,7 @@ def test_an_unclosed_quote_loses_no_rows_silently(project, cell):
 def test_repeated_patients_are_merged(project):
     project.write("patients.csv", PATIENTS + "007,,,,1900-01-01\n7,1955-12-01,F,,\n")
     outcome = project.call("build", project.study(tiny_onset_study()))
-    assert "patients whose rows disagree: 1 on sex" in outcome.err
+    assert "patients whose rows disagree: ≤10 on sex" in outcome.err
     assert rows(build(project)["patients"])[0] == CLEAN_PATIENTS[0]
 
 

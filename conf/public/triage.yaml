@@ -11,5 +11,4 @@ populations:
     role: external
     records: ../../data/public/notes/triage/dev.csv
     sections: *sections
-dictionary: ../../data/public/notes/thuocl/THUOCL_medical.txt
 split: {test: 0}

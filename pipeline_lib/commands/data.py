@@ -1,4 +1,4 @@
-"""`check`, `build` and `export`."""
+"""The commands that need no model."""
 
 from argparse import Namespace
 from collections import Counter
@@ -12,10 +12,11 @@ from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import kind_of
 from pipeline_lib.sources.ingest import quality_line
+from pipeline_lib.storage import place
 from pipeline_lib.study.load import load_study
 from pipeline_lib.workflow.build import build_populations
 from pipeline_lib.workflow.check import check_population
-from pipeline_lib.workflow.export import export_labels
+from pipeline_lib.workflow.export import export_dictionary, export_labels
 from pipeline_lib.workspace import Workspace
 
 RECENT_YEARS = 12
@@ -62,12 +63,25 @@ def build(options: Namespace) -> Output:
             paths[study.name] = {}
             for population, tables in built.items():
                 paths[study.name][population] = {k: str(t.path) for k, t in tables.items()}
-                rows += [[study.name, population, k, t.rows, t.path] for k, t in tables.items()]
+                rows += [
+                    [study.name, population, k, t.rows, str(t.path)] for k, t in tables.items()
+                ]
     return paths, tabulate(rows, ["study", "population", "table", "rows", "path"], intfmt=",")
 
 
 def export(options: Namespace) -> Output:
     study = load_study(options.study)
     with Engine(options.engine, Workspace(options.workspace)) as engine:
-        rows = export_labels(study, options.population, options.out, engine, options.as_of)
+        rows = export_labels(study, options.population, place(options.out), engine, options.as_of)
     return {"out": str(options.out), "rows": rows}, f"Wrote {rows:,} labels to {options.out}"
+
+
+def dictionary(options: Namespace) -> Output:
+    study = load_study(options.study)
+    with Engine(options.engine, Workspace(options.workspace)) as engine:
+        terms = export_dictionary(study, place(options.out), engine, options.as_of)
+    text = (
+        f"Wrote {terms:,} mined terms to {options.out}. Edit it, and hand it back with:\n"
+        f"  dictionary: {{files: {options.out}, mine: false}}"
+    )
+    return {"out": options.out, "terms": terms}, text

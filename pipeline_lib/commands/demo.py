@@ -22,7 +22,7 @@ def simulate(options: Namespace) -> Output:
 
 def demo(options: Namespace) -> Output:
     workspace = Workspace(options.workspace)
-    folder = workspace.folder("demo")
+    folder = workspace.local_folder("demo")
     write_simulation(folder / "simulated", options.patients, options.notes, options.seed)
     results, texts = {}, []
     for name, population in SCORED.items():
@@ -31,7 +31,7 @@ def demo(options: Namespace) -> Output:
             files("pipeline_lib.simulate").joinpath(f"studies/{name}.yaml").read_bytes()
         )
         run, run_text = models.run(Namespace(**vars(options), study=study))
-        scoring = {"population": population, "model": str(run["version"])}
+        scoring = {"population": population, "model": str(run["version"]), "reasons": 0}
         out = folder / f"{name}_scores.csv"
         scores, score_text = models.score(
             Namespace(**vars(options), **scoring, study=study, out=out)

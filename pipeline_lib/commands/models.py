@@ -1,4 +1,4 @@
-"""`run`, `evaluate` and `score`."""
+"""The commands that train a model or use one."""
 
 from argparse import Namespace
 
@@ -6,6 +6,7 @@ from pipeline_lib.commands import Output
 from pipeline_lib.commands.text import in_words, leaderboard
 from pipeline_lib.engine import Engine
 from pipeline_lib.kind import kind_of
+from pipeline_lib.storage import place
 from pipeline_lib.study.load import load_study
 from pipeline_lib.workspace import Workspace
 
@@ -18,21 +19,20 @@ def _engine(options: Namespace) -> Engine:
 
 def run(options: Namespace) -> Output:
     study = load_study(options.study)
+    from pipeline_lib.workflow.promotion import reasons
     from pipeline_lib.workflow.retrain import run_study
 
     result = run_study(study, _engine(options), options.as_of)
     version, alias = result["version"], result["alias"]
     lines = [
         f"{study.name}: {study.description}" if study.description else study.name,
-        leaderboard(result["metrics"], result["sets"], kind_of(study).HEADLINE),
+        leaderboard(result, kind_of(study).HEADLINE),
         f"Best by held-out {study.select_by}: {result['best']}. "
         f"It is version {version}" + (f", the {alias}." if alias else "."),
+        *(f"  {reason}" for reason in reasons(result["promotion"])),
     ]
     if alias != "champion":
-        lines.append(
-            f"`score` still uses the champion. Add --model {version} to use this version, or move "
-            "the alias on MLflow's Models page."
-        )
+        lines.append(f"`score` uses it only with --model {version}, or after `cohortline promote`.")
     return result, "\n".join(lines)
 
 
@@ -41,24 +41,44 @@ def evaluate(options: Namespace) -> Output:
     from pipeline_lib.workflow.evaluate import evaluate_registered
 
     with _engine(options) as engine:
-        metrics, sets = evaluate_registered(
+        result = evaluate_registered(
             study, options.population, options.model, engine, options.as_of
         )
-    return metrics, leaderboard({options.model: metrics}, sets, kind_of(study).HEADLINE)
+    return result["metrics"][result["best"]], leaderboard(result, kind_of(study).HEADLINE)
 
 
 def score(options: Namespace) -> Output:
     study = load_study(options.study)
     from pipeline_lib.workflow.score import score_population
 
+    population, out = options.population, place(options.out)
     with _engine(options) as engine:
         summary = score_population(
-            study, options.population, options.model, options.out, engine, options.as_of
+            study, population, options.model, out, engine, options.as_of, options.reasons
         )
     lines = [
-        f"Scored {summary['scored']:,} of {options.population} with version "
+        f"Scored {summary['scored']:,} of {population} with version "
         f"{summary['model_version']} ({summary['model']}): {summary['out']}",
-        *(f"  {in_words({k: summary[k]})}" for k in ("as_of", "unknown_share") if k in summary),
+        *(
+            f"  {in_words({k: summary[k]})}"
+            for k in ("as_of", "unknown_share", "drift")
+            if k in summary
+        ),
         *(f"  not scored: {rows:,} {reason}" for reason, rows in summary["not_scored"].items()),
     ]
     return summary, "\n".join(lines)
+
+
+def explain(options: Namespace) -> Output:
+    study = load_study(options.study)
+    from pipeline_lib.workflow.explain import explain_one
+
+    with _engine(options) as engine:
+        result = explain_one(
+            study, options.population, options.model, options.id, engine, options.as_of
+        )
+    headline = in_words(
+        {key: value for key, value in result.items() if key not in ("reasons", "page")}
+    )
+    factors = [f"  odds x {factor:5.2f}  {name}" for name, factor in result["reasons"].items()]
+    return result, "\n".join([headline, *factors[:10], f"Page: {result['page']}"])

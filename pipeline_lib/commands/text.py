@@ -19,16 +19,13 @@ def in_words(value: Any) -> str:
     return format(value, {int: ",", float: ".3f"}.get(type(value), ""))
 
 
-def leaderboard(
-    metrics: Mapping[str, Mapping[str, Mapping[str, float | None]]],
-    sets: Mapping[str, Any],
-    columns: Sequence[str],
-) -> str:
-    """`metrics` is by model, then by evaluation set."""
+def leaderboard(result: Mapping[str, Any], columns: Sequence[str]) -> str:
+    metrics = result["metrics"]
     rows = [
         [name if at == 0 else "", model, *(by_set[name][column] for column in columns)]
-        for name in sets
+        for name in metrics[result["best"]]
         for at, (model, by_set) in enumerate(metrics.items())
     ]
     table = tabulate(rows, ["on", "model", *columns], floatfmt=".3f", missingval="not estimable")
-    return "\n".join([table, "", *(f"{name}: {in_words(facts)}" for name, facts in sets.items())])
+    sizes = [f"{name}: {in_words(facts)}" for name, facts in result["sets"].items()]
+    return "\n".join([table, "", *sizes, f"Report: {result['report']}"])

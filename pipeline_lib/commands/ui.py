@@ -19,7 +19,7 @@ def ui(options: Namespace) -> NoReturn:
     uri = tracking_uri(workspace)
     if uri.startswith("http"):
         raise InputError("MLFLOW_TRACKING_URI names a server, which has its own UI. Open that.")
-    if not os.environ.get("MLFLOW_TRACKING_URI") and not (workspace.root / "mlflow.db").exists():
+    if not os.environ.get("MLFLOW_TRACKING_URI") and not (workspace.root / "mlflow.db").is_file():
         raise InputError(f"{workspace.root} holds no runs. Try `cohortline demo`, or --workspace.")
     try:
         socket.create_server((LOOPBACK, options.port)).close()

@@ -1,61 +1,153 @@
-"""Metrics as fractions. One that the data cannot support is None: not estimable."""
+"""Metrics as fractions. Each takes a weight for every row, so the bootstrap uses the same code."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
-from scipy.special import logit
-from sklearn import metrics
-from sklearn.linear_model import LogisticRegression
+from scipy.special import expit, logit
 
 Metrics = dict[str, float | None]
 LOWER_IS_BETTER = {"log_loss", "brier"}
 _TINY = 1e-12
 
 
-def risk_metrics(labels: np.ndarray, probabilities: np.ndarray) -> Metrics:
-    names = ["auroc", "auprc", "prevalence", "brier", "calibration_slope", "observed_expected"]
-    result: Metrics = dict.fromkeys(names) | {"log_loss": _log_loss(labels, probabilities)}
-    if not len(labels):
-        return result
-    risk = probabilities[:, 1]
-    result["prevalence"] = float(labels.mean())
-    result["brier"] = float(np.mean((risk - labels) ** 2))
-    result["observed_expected"] = float(labels.sum() / risk.sum())
-    if 0 < labels.sum() < len(labels):
-        result["auroc"] = float(metrics.roc_auc_score(labels, risk))
-        result["auprc"] = float(metrics.average_precision_score(labels, risk))
-        result["calibration_slope"] = _calibration_slope(labels, risk)
-    return result
+class Scores(ABC):
+    """A model's probabilities beside the truth."""
+
+    def __init__(self, labels: np.ndarray, probabilities: np.ndarray) -> None:
+        self.labels = labels
+        self.probabilities = probabilities
+
+    @abstractmethod
+    def weighted(self, weights: np.ndarray) -> Mapping[str, float]: ...
+
+    @abstractmethod
+    def chance(self) -> tuple[str, float]:
+        """A metric, and what a model that knows nothing scores on it."""
+
+    def metrics(self) -> Metrics:
+        """One that the data cannot support is None: not estimable."""
+        known = np.flatnonzero(self.labels < self.probabilities.shape[1])
+        losses = -np.log(self.probabilities[known, self.labels[known]].clip(_TINY))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values = {
+                **self.weighted(np.ones(len(self.labels))),
+                "log_loss": losses.sum() / len(known),
+            }
+        return {
+            name: float(value) if math.isfinite(value) else None for name, value in values.items()
+        }
 
 
-def _calibration_slope(labels: np.ndarray, risk: np.ndarray) -> float | None:
-    log_odds = logit(risk.clip(_TINY, 1 - _TINY))
-    cases, others = log_odds[labels == 1], log_odds[labels == 0]
-    if cases.min() >= others.max() or cases.max() <= others.min():
-        return None  # constant risks have no slope, and separated ones an infinite slope
-    standard = (log_odds - log_odds.mean()) / log_odds.std()
-    fitted = LogisticRegression(C=1e12, tol=1e-8).fit(standard[:, None], labels)
-    return float(fitted.coef_[0, 0] / log_odds.std())
+def log_odds(risks: np.ndarray) -> np.ndarray:
+    return logit(risks.clip(_TINY, 1 - _TINY))
 
 
-def label_metrics(labels: np.ndarray, probabilities: np.ndarray) -> Metrics:
-    """Averaged over the labels that occur. A label that training never saw counts as missed."""
-    names = ["accuracy", "macro_f1", "weighted_f1", "weighted_precision"]
-    result: Metrics = dict.fromkeys(names) | {"log_loss": _log_loss(labels, probabilities)}
-    if not len(labels):
-        return result
-    predicted = probabilities.argmax(axis=1)
-    precision, _, f1, support = metrics.precision_recall_fscore_support(
-        labels, predicted, labels=np.unique(labels), zero_division=0
-    )
-    return result | {
-        "accuracy": float(np.mean(predicted == labels)),
-        "macro_f1": float(f1.mean()),
-        "weighted_f1": float(np.average(f1, weights=support)),
-        "weighted_precision": float(np.average(precision, weights=support)),
-    }
+def logistic_line(labels: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The intercept and slope of a logistic fit, and each row's influence on them."""
+    cases, others = x[labels == 1], x[labels == 0]
+    if (
+        not len(cases)
+        or not len(others)
+        or cases.min() >= others.max()
+        or cases.max() <= others.min()
+    ):
+        return None  # constant scores have no slope, and separated ones an infinite slope
+    design, line = np.column_stack([np.ones(len(x)), x]), np.array([logit(labels.mean()), 0])
+    for _ in range(200):
+        fitted = expit(design @ line)
+        curvature = design.T @ (design * (fitted * (1 - fitted))[:, None])
+        influence = (design * (labels - fitted)[:, None]) @ np.linalg.pinv(curvature)
+        step = influence.sum(axis=0)
+        reach = np.abs(design @ step).max()
+        line += step / max(1, reach / 2)  # Newton's method overshoots from far away
+        if reach < 1e-8:
+            break
+    return line, influence
 
 
-def _log_loss(labels: np.ndarray, probabilities: np.ndarray) -> float | None:
-    known = np.flatnonzero(labels < probabilities.shape[1])
-    if not len(known):
-        return None
-    return float(-np.log(probabilities[known, labels[known]].clip(_TINY)).mean())
+class RiskScores(Scores):
+    @property
+    def risks(self) -> np.ndarray:
+        return self.probabilities[:, 1]
+
+    def chance(self) -> tuple[str, float]:
+        return "auroc", 0.5
+
+    @cached_property
+    def _cells(self) -> tuple[np.ndarray, int]:
+        """Each row's label and place among the cases' risks: odd if tied with one, else even."""
+        levels = np.unique(self.risks[self.labels == 1])
+        places = levels.searchsorted(self.risks, "left") + levels.searchsorted(self.risks, "right")
+        return 2 * places + self.labels, 2 * (2 * len(levels) + 1)
+
+    @cached_property
+    def _terms(self) -> np.ndarray:
+        """What is summed over rows: risks, squared errors, and shares of the calibration slope."""
+        fit = logistic_line(self.labels, log_odds(self.risks))
+        self._slope = fit[0][1] if fit else math.nan
+        influence = fit[1][:, 1] if fit else np.zeros(len(self.labels))
+        return np.stack([self.risks, (self.risks - self.labels) ** 2, influence])
+
+    def weighted(self, weights: np.ndarray) -> Mapping[str, float]:
+        cells, size = self._cells
+        others, cases = np.bincount(cells, weights, size).reshape(-1, 2)[::-1].T
+        found, flagged = cases.cumsum(), (cases + others).cumsum()
+        expected, squared_error, slope_shift = self._terms @ weights
+        observed, total = found[-1], flagged[-1]
+        precision = np.divide(found, flagged, out=np.zeros(len(found)), where=flagged > 0)
+        return {
+            "auroc": others @ (found - cases / 2) / (observed * others.sum()),
+            "auprc": cases @ precision / observed if others.sum() else math.nan,
+            "prevalence": observed / total,
+            "brier": squared_error / total,
+            # For a resample this is one Newton step from the full sample's fit.
+            "calibration_slope": self._slope + slope_shift,
+            "observed_expected": observed / expected,
+        }
+
+
+class LabelScores(Scores):
+    """Averages are over the labels that occur. A label that training never saw counts as missed."""
+
+    def chance(self) -> tuple[str, float]:
+        return "accuracy", int(np.bincount(self.labels, minlength=1).max()) / max(
+            len(self.labels), 1
+        )
+
+    @cached_property
+    def ranking(self) -> np.ndarray:
+        return np.argsort(-self.probabilities, axis=1, kind="stable")[:, :3]
+
+    @cached_property
+    def _in_top_3(self) -> np.ndarray:
+        return (self.ranking == self.labels[:, None]).any(axis=1)
+
+    def by_class(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        size = max(self.probabilities.shape[1], self.labels.max(initial=0) + 1)
+        guesses = self.ranking[:, 0]
+        support, guessed = (np.bincount(some, weights, size) for some in (self.labels, guesses))
+        hits = np.bincount(guesses, weights * (guesses == self.labels), size)
+        return {
+            "support": support,
+            "precision": hits / guessed.clip(_TINY),
+            "recall": hits / support.clip(_TINY),
+            "f1": 2 * hits / (support + guessed).clip(_TINY),
+        }
+
+    def weighted(self, weights: np.ndarray) -> Mapping[str, float]:
+        each = self.by_class(weights)
+        support = each.pop("support")
+        schemes = {
+            "macro": (support > 0) / np.sum(support > 0),
+            "weighted": support / support.sum(),
+        }
+        return {
+            "accuracy": each["recall"] @ schemes["weighted"],
+            **{
+                f"{s}_{name}": each[name] @ shares for s, shares in schemes.items() for name in each
+            },
+            "top3_accuracy": weights @ self._in_top_3 / support.sum(),
+        }

@@ -1,76 +1,91 @@
 """From a corpus to model inputs. Training and scoring both come through here."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import safetensors.numpy
 
+from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.kind import Encoder
-from pipeline_lib.workspace import read_json, write_json
+from pipeline_lib.storage import Place, read_json, write, write_json
 
-PADDING, UNKNOWN, FIRST_WORD = 0, 1, 2
+UNKNOWN, FIRST_WORD = 1, 2  # 0 is the padding
+PROFILED_WORDS = 300  # the rarer words share one bin, and the unknown ones another
 DICTIONARY_FILE = "dictionary.txt"
+
+
+def characters_of(texts: pa.Array) -> pa.ListArray:
+    """Each text as a list of its code points."""
+    points = np.frombuffer("".join(texts.to_pylist()).encode("utf-32-le"), np.int32)
+    return pa.ListArray.from_arrays(np.append(0, np.cumsum(pc.utf8_length(texts))), points)
+
+
+def _offsets(lists: pa.ListArray) -> np.ndarray:
+    offsets = lists.offsets.to_numpy()
+    return (offsets - offsets[0]).astype(np.int32)
 
 
 @dataclass(frozen=True)
 class Documents:
     texts: pa.Array
-    words: pa.ListArray  # the word numbers of each text
+    numbers: dict[str, pa.ListArray]  # of each text's "words", and of its "characters"
 
     def __len__(self) -> int:
         return len(self.texts)
 
     def take(self, rows: np.ndarray) -> "Documents":
-        return Documents(self.texts.take(rows), self.words.take(rows))
+        return Documents(self.texts.take(rows), {k: v.take(rows) for k, v in self.numbers.items()})
+
+    def ragged(self, reading: str) -> tuple[np.ndarray, np.ndarray]:
+        return _offsets(self.numbers[reading]), self.numbers[reading].flatten().to_numpy()
 
     @property
     def unknown_shares(self) -> np.ndarray:
-        rows = pc.list_parent_indices(self.words).to_numpy()
-        unknown = np.bincount(rows, self.words.flatten().to_numpy() == UNKNOWN, len(self))
-        return unknown / np.bincount(rows, minlength=len(self)).clip(1)
-
-    def matrix(self, length: int) -> np.ndarray:
-        """A row of `length` words for each text, padded at the head and cut at the tail."""
-        kept = pc.list_slice(self.words, 0, length)
-        sizes = pc.list_value_length(kept).to_numpy()
-        matrix = np.full((len(self), length), PADDING, np.int32)
-        matrix[np.arange(length) >= length - sizes[:, None]] = kept.flatten().to_numpy()
-        return matrix
+        offsets, words = self.ragged("words")
+        unknown = np.append(0, np.cumsum(words == UNKNOWN))[offsets]
+        return np.diff(unknown) / np.diff(offsets).clip(1)
 
 
+@dataclass(frozen=True)
 class Lexicon(Encoder):
-    """The labels, the dictionary's terms, and the words with their word2vec vectors."""
+    """The labels, the dictionary's terms, and the words and characters with their vectors."""
 
-    def __init__(
-        self, classes: list[str], terms: list[str], words: list[str], vectors: np.ndarray
-    ) -> None:
-        self.classes = classes
-        self.terms = terms
-        self.words = words
-        self.vectors = vectors
+    classes: list[str]
+    terms: list[str]
+    entries: dict[str, list]  # most widespread first; characters as code points
+    common_words: int  # how many of the words are used of enough patients to be shown
+    vectors: dict[str, np.ndarray]
 
     def encode(self, texts: pa.Array, tokens: pa.ListArray) -> Documents:
-        found = pc.index_in(tokens.flatten(), pa.array(self.words, pa.string()))
-        numbers = pc.add(found, FIRST_WORD).fill_null(UNKNOWN)
-        offsets = pc.subtract(tokens.offsets, tokens.offsets[0]).cast(pa.int32())
-        return Documents(texts, pa.ListArray.from_arrays(offsets, numbers))
+        numbers = {}
+        for reading, entries in self.entries.items():
+            lists = tokens if reading == "words" else characters_of(texts)
+            found = pc.index_in(lists.flatten(), pa.array(entries, lists.type.value_type))
+            known = pc.add(found, pa.scalar(FIRST_WORD, pa.int32())).fill_null(UNKNOWN)
+            numbers[reading] = pa.ListArray.from_arrays(_offsets(lists), known)
+        return Documents(texts, numbers)
 
-    def save(self, folder: Path) -> None:
-        write_json(folder / "lexicon.json", {"classes": self.classes, "words": self.words})
+    def profile(self, inputs: Documents, probabilities: np.ndarray) -> Profile:
+        words = inputs.ragged("words")[1].clip(max=PROFILED_WORDS)
+        return {
+            "words": np.bincount(words, minlength=PROFILED_WORDS + 1),
+            "scores": np.bincount(probabilities.argmax(axis=1), minlength=len(self.classes)),
+        }
+
+    def save(self, folder: Place) -> None:
+        lists = {name: getattr(self, name) for name in ("classes", "entries", "common_words")}
+        write_json(folder / "lexicon.json", lists)
         # The tab ends a term that would otherwise read as "term count".
-        (folder / DICTIONARY_FILE).write_text("".join(f"{t}\t1\n" for t in self.terms), "utf-8")
-        (folder / "vectors.safetensors").write_bytes(
-            safetensors.numpy.save({"words": self.vectors})
-        )
+        write(folder / DICTIONARY_FILE, "".join(f"{term}\t1\n" for term in self.terms).encode())
+        write(folder / "vectors.safetensors", safetensors.numpy.save(self.vectors))
 
     @classmethod
-    def load(cls, folder: Path) -> "Lexicon":
-        lines = (folder / DICTIONARY_FILE).read_text("utf-8").splitlines()
+    def load(cls, folder: Place) -> "Lexicon":
+        lines = (folder / DICTIONARY_FILE).read_bytes().decode().splitlines()
         return cls(
             terms=[line.partition("\t")[0] for line in lines],
-            vectors=safetensors.numpy.load_file(folder / "vectors.safetensors")["words"],
+            vectors=safetensors.numpy.load((folder / "vectors.safetensors").read_bytes()),
             **read_json(folder / "lexicon.json"),
         )

@@ -1,5 +1,6 @@
 """A linear SVM on the TF-IDF of character 1-3-grams."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.notes.features import Documents
+from pipeline_lib.notes.features import Documents, characters_of
 from pipeline_lib.training.examples import Examples
 from pipeline_lib.training.learner import ArrayLearner
 
@@ -24,8 +25,8 @@ NEVER = -2.0  # the margin of a class that this fold has no example of
 
 def ngrams(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """The row and the integer form of every n-gram."""
-    characters = np.frombuffer("".join(texts.to_pylist()).encode("utf-32-le"), np.uint32)
-    rows = np.repeat(np.arange(len(texts), dtype=np.int32), pc.utf8_length(texts))
+    lists = characters_of(texts)
+    characters, rows = lists.flatten().to_numpy(), pc.list_parent_indices(lists).to_numpy()
     grams, found = characters.astype(np.int64), []
     for size in range(1, LONGEST + 1):
         inside_one_text = rows[: len(grams)] == rows[size - 1 :]
@@ -57,20 +58,29 @@ class NgramLearner(ArrayLearner):
         grams = np.sort(pc.unique(ngrams(texts)[1]).to_numpy())
         counts = count_ngrams(texts, grams)
         texts_with = counts.getnnz(axis=0)
-        common = texts_with >= self.settings.min_texts
+        # By patient, because the n-grams are stored with the model and a name is one too.
+        patients = pc.dictionary_encode(train.groups).indices.to_numpy()
+        by_patient = sparse.csr_matrix((np.ones(len(texts)), (patients, np.arange(len(texts)))))
+        common = (by_patient @ counts).getnnz(axis=0) >= self.settings.min_patients
         if not common.any():
             raise InputError("No characters recur in the training texts. Check `sections`.")
         idf = (1 + np.log((1 + len(texts)) / (1 + texts_with[common]))).astype(np.float32)
         features = tf_idf(counts[:, common], idf).astype(np.float64)
 
-        weights = np.zeros((len(idf), classes), np.float32)
+        emphasis = np.bincount(train.labels)[train.labels] ** -self.settings.class_weights
+        # Half precision halves the model's size, and a margin does not need more.
+        weights = np.zeros((len(idf), classes), np.float16)
         bias = np.full(classes, NEVER, np.float32)
         for label in monitor.track(np.unique(train.labels).tolist(), "labels"):
             svm = LinearSVC(C=1 / self.settings.penalty, dual=True, tol=0.01, random_state=seed)
-            svm.fit(features, train.labels == label)
+            svm.fit(features, train.labels == label, emphasis / emphasis.mean())
             weights[:, label], bias[label] = svm.coef_[0], svm.intercept_[0]
         self.weights = {"grams": grams[common], "idf": idf, "weights": weights, "bias": bias}
 
+    @cached_property
+    def _matrix(self) -> np.ndarray:
+        return self.weights["weights"].astype(np.float32)
+
     def logits(self, inputs: Documents) -> np.ndarray:
         features = tf_idf(count_ngrams(inputs.texts, self.weights["grams"]), self.weights["idf"])
-        return features @ self.weights["weights"] + self.weights["bias"]
+        return features @ self._matrix + self.weights["bias"]

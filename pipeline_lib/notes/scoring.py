@@ -7,41 +7,55 @@ import pandas as pd
 import pyarrow as pa
 
 from pipeline_lib.errors import InputError
+from pipeline_lib.evaluation.drift import Profile
+from pipeline_lib.notes.features import Documents
+from pipeline_lib.notes.phrases import phrases_behind
 from pipeline_lib.notes.segment import segmenter_for
 from pipeline_lib.sources.record_text import record_text
 from pipeline_lib.sources.sieve import schema
-from pipeline_lib.study.notes import NotesPopulation
+from pipeline_lib.study.notes import NotesPopulation, NotesStudy
 
 if TYPE_CHECKING:
     from pipeline_lib.predictor import Predictor
 
-RANKS = ["", "_2", "_3"]
 SCORES = schema(
     id="str",
-    **{
-        f"{name}{rank}": kind
-        for rank in RANKS
-        for name, kind in [("label", "str"), ("probability", "double")]
-    },
+    label="str",
+    probability="double",
+    label_2="str",
+    probability_2="double",
+    label_3="str",
+    probability_3="double",
     unknown_share="double",
 )
 PREDICTIONS = SCORES.remove(0)
 
 
-def score(predictor: "Predictor", rows: pa.Table) -> pa.Table:
-    inputs = predictor.encoder.encode(
-        rows["text"].combine_chunks(), rows["tokens"].combine_chunks()
-    )
-    probabilities = predictor.probabilities(inputs)
-    ranking = np.argsort(-probabilities, axis=1, kind="stable")
+def segment(predictor: "Predictor", texts: pa.Array) -> pa.Array:
+    assert isinstance(predictor.study, NotesStudy)
+    return segmenter_for(tuple(predictor.encoder.terms), predictor.study.segmenter).cut_all(texts)
+
+
+def _top_three(predictor: "Predictor", inputs: Documents, probabilities: np.ndarray) -> pa.Table:
+    ranking = np.argsort(-probabilities, axis=1, kind="stable")[:, :3]
     classes, columns = pa.array(predictor.encoder.classes), []
-    for rank in range(len(RANKS)):
-        if rank < len(classes):
-            label = ranking[:, rank]
-            columns += [classes.take(label), probabilities[np.arange(len(rows)), label]]
-        else:
-            columns += [pa.nulls(len(rows))] * 2
-    return pa.table([rows["id"], *columns, inputs.unknown_shares], SCORES.names).cast(SCORES)
+    for label in ranking.T:
+        columns += [classes.take(label), probabilities[np.arange(len(inputs)), label]]
+    columns += [pa.nulls(len(inputs))] * (6 - len(columns))  # with two labels there is no third
+    return pa.table([*columns, inputs.unknown_shares], PREDICTIONS.names).cast(PREDICTIONS)
+
+
+def score(predictor: "Predictor", rows: pa.Table, reasons: int) -> tuple[pa.Table, Profile]:
+    texts, tokens = rows["text"].combine_chunks(), rows["tokens"].combine_chunks()
+    inputs = predictor.encoder.encode(texts, tokens)
+    probabilities = predictor.probabilities(inputs)
+    scores = (
+        _top_three(predictor, inputs, probabilities).add_column(0, "id", rows["id"]).cast(SCORES)
+    )
+    if reasons:
+        found = [phrases_behind(predictor, words).top(reasons) for words in tokens.to_pylist()]
+        scores = scores.append_column("reasons", pa.array(["; ".join(top) for top in found], "str"))
+    return scores, predictor.encoder.profile(inputs, probabilities)
 
 
 def predict(predictor: "Predictor", raw: pd.DataFrame, like: NotesPopulation) -> pd.DataFrame:
@@ -51,9 +65,10 @@ def predict(predictor: "Predictor", raw: pd.DataFrame, like: NotesPopulation) ->
         raise InputError(f"The input needs at least one of the columns {', '.join(sections)}.")
     cells = raw.reindex(columns=sections).astype("string")
     texts = record_text({name: pa.array(cells[name], "str") for name in sections}, like.headings)
-    written = np.flatnonzero(texts.is_valid())
-    texts = texts.take(written)
-    tokens = segmenter_for(tuple(predictor.encoder.terms)).cut_all(texts)
-    scores = score(predictor, pa.table({"id": written, "text": texts, "tokens": tokens}))
-    frame = scores.select(PREDICTIONS.names).to_pandas().set_axis(written)
-    return frame.reindex(range(len(raw))).set_axis(raw.index)
+    inputs = predictor.encoder.encode(texts.drop_null(), segment(predictor, texts.drop_null()))
+    frame = _top_three(predictor, inputs, predictor.probabilities(inputs)).to_pandas()
+    return (
+        frame.set_axis(np.flatnonzero(texts.is_valid()))
+        .reindex(range(len(raw)))
+        .set_axis(raw.index)
+    )

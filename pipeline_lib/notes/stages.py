@@ -1,23 +1,26 @@
 """The data stages of a notes study: ingest, dictionary and corpus."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from importlib.metadata import version
-from pathlib import Path
+from importlib.util import find_spec
+from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
-from pipeline_lib.notes.dictionary import read_terms
+from pipeline_lib.notes.dictionary import build_dictionary
 from pipeline_lib.notes.segment import segmenter_for
 from pipeline_lib.sources.ingest import ingest
 from pipeline_lib.sources.records import records_source
 from pipeline_lib.sources.source import value_counts
-from pipeline_lib.splits import split_of
+from pipeline_lib.splits import out_of_period, split_of
+from pipeline_lib.storage import Place, read_parquet
 from pipeline_lib.study.base import Split
 from pipeline_lib.study.notes import NotesStudy
 from pipeline_lib.workspace import Summary, Table
@@ -32,6 +35,7 @@ def with_splits(records: DataFrame, split: Split, role: str, by_patient: bool) -
     validation and test that has it, and its other copies are left out.
     """
     records = records.withColumn("split", split_of(F.coalesce("patient", "text"), split, role))
+    records = records.where(~out_of_period(F.col("split"), F.col("date"), split))
     if not by_patient or role != "development":
         return records.select(*COLUMNS)
     rank = F.when(F.col("split") == "train", 0).when(F.col("split") == "validation", 1).otherwise(2)
@@ -45,11 +49,11 @@ def with_splits(records: DataFrame, split: Split, role: str, by_patient: bool) -
     )
 
 
-def segmented(records: DataFrame, terms: Sequence[str]) -> DataFrame:
+def segmented(records: DataFrame, terms: Sequence[str], library: str) -> DataFrame:
     dictionary = tuple(terms)
 
     def segment(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        segmenter = segmenter_for(dictionary)
+        segmenter = segmenter_for(dictionary, library)
         for batch in batches:
             columns = {name: batch[name].cast(pa.string()) for name in COLUMNS}
             yield pa.record_batch(columns | {"tokens": segmenter.cut_all(batch["text"])})
@@ -58,42 +62,69 @@ def segmented(records: DataFrame, terms: Sequence[str]) -> DataFrame:
     return records.select(*COLUMNS).mapInArrow(segment, schema)
 
 
+@dataclass(frozen=True)
+class _Notes:
+    """A population's records as of a date, with their splits."""
+
+    study: NotesStudy
+    name: str
+    engine: Engine
+    as_of: date | None
+
+    @cached_property
+    def records(self) -> Table:
+        return ingest(records_source(self.study.populations[self.name]), self.engine)
+
+    @property
+    def hidden(self) -> dict[str, int]:
+        days = self.records.summary["days"].items()
+        return {day: rows for day, rows in days if self.as_of and day >= str(self.as_of)}
+
+    @property
+    def identity(self) -> Any:
+        role = self.study.populations[self.name].role
+        split = role == "development" and self.study.split.membership
+        return [self.records.fingerprint, min(self.hidden, default=None), role, split]
+
+    def frame(self) -> DataFrame:
+        population, visible = self.study.populations[self.name], self.engine.read(self.records.path)
+        if self.hidden:
+            visible = visible.where(F.col("date") < F.lit(self.as_of))
+        return with_splits(visible, self.study.split, population.role, bool(population.patient))
+
+
 def build(study: NotesStudy, name: str, engine: Engine, as_of: date | None) -> dict[str, Table]:
-    population, workspace = study.populations[name], engine.workspace
-    terms = read_terms(study.dictionary or [])
-    records = ingest(records_source(population), engine)
+    notes = _Notes(study, name, engine, as_of)
 
-    def write_dictionary(folder: Path) -> Summary:
-        folder.mkdir()
-        pq.write_table(pa.table({"term": pa.array(terms, pa.string())}), folder / "terms.parquet")
-        return {}
+    def training_notes() -> tuple[Callable[[], DataFrame], Any]:
+        source = (
+            notes if name == study.development else _Notes(study, study.development, engine, as_of)
+        )
+        return lambda: source.frame().where(F.col("split") == "train"), source.identity
 
-    dictionary = workspace.stage("dictionary", terms, [], write_dictionary)
-    later = {day: n for day, n in records.summary["days"].items() if as_of and day >= str(as_of)}
+    records, dictionary = notes.records, build_dictionary(study.dictionary, engine, training_notes)
+    terms = sorted(dictionary.read(["term"])["term"].to_pylist())
+    if not find_spec(study.segmenter):
+        raise InputError('`segmenter: jieba` needs that package: pip install ".[jieba]"')
 
-    def write_corpus(folder: Path) -> Summary:
-        visible = engine.read(records.path)
-        if later:
-            visible = visible.where(F.col("date") < F.lit(as_of))
-        rows = with_splits(visible, study.split, population.role, population.patient is not None)
-        engine.write(segmented(rows, terms), folder)
-        corpus = pq.read_table(folder, columns=["split", "label"], partitioning=None)
-        hidden = sum(later.values())
+    def write_corpus(folder: Place) -> Summary:
+        engine.write(segmented(notes.frame(), terms, study.segmenter), folder)
+        corpus = read_parquet(folder, ["split", "label"])
+        hidden = sum(notes.hidden.values())
+        others = "same text as a record in another split"
+        others += ", or outside its split's period" if study.split.test_from else ""
         return {
             "splits": dict(sorted(value_counts(corpus["split"]).items())),
             "unlabelled": corpus["label"].null_count,
             "excluded": {
                 "dated on or after the as-of date": hidden,
-                "same text as a record in another split": records.rows - hidden - len(corpus),
+                others: records.rows - hidden - len(corpus),
             },
         }
 
-    inputs = [
-        [records.fingerprint, dictionary.fingerprint, version("rjieba"), min(later, default=None)],
-        [population.role, population.role == "development" and study.split],
-    ]
+    inputs = [notes.identity, terms, study.segmenter, version(study.segmenter)]
     logic = ["notes/stages.py", "notes/segment.py", "splits.py"]
-    corpus = workspace.stage("corpus", inputs, logic, write_corpus)
+    corpus = engine.workspace.stage("corpus", inputs, logic, write_corpus)
     if not corpus.rows:
-        raise InputError(f"Population '{name}' has no records before the as-of date {as_of}.")
+        raise InputError(f"No records of '{name}' are left. Check --as-of and `split.test_from`.")
     return {"records": records, "dictionary": dictionary, "corpus": corpus}

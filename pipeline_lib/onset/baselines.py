@@ -1,7 +1,6 @@
 """Regularised logistic regression and LightGBM, on the same counts that SAVEHR sees."""
 
 import math
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import lightgbm
@@ -28,7 +27,7 @@ class LogisticLearner(ArrayLearner):
         for step, penalty in enumerate(monitor.track(penalties, "penalties"), 1):
             # The dense work is on short vectors, where BLAS's threads cost more than they give.
             with threadpool_limits(1, "blas"):
-                model.set_params(C=1 / penalty).fit(features, train.labels)
+                model.set_params(C=1 / penalty if penalty else math.inf).fit(features, train.labels)
             loss = log_loss(held_out.labels, model.predict_proba(held_out_features), labels=[0, 1])
             monitor.record(step, penalty=penalty, held_out_loss=loss)
             if loss >= best:
@@ -76,8 +75,8 @@ class LightgbmLearner(Learner):
     def logits(self, inputs: Histories) -> np.ndarray:
         return two_columns(np.asarray(self.booster.predict(inputs.flat(), raw_score=True)))
 
-    def save(self, file: Path) -> None:
-        file.write_text(self.booster.model_to_string(), "utf-8")
+    def to_bytes(self) -> bytes:
+        return self.booster.model_to_string().encode()
 
-    def load(self, file: Path) -> None:
-        self.booster = lightgbm.Booster(model_str=file.read_text("utf-8"))
+    def load(self, content: bytes) -> None:
+        self.booster = lightgbm.Booster(model_str=content.decode())

@@ -94,7 +94,7 @@ def _on_one_day(
         .groupBy("patient_id")
         .agg(
             F.count_if(F.col("date") >= at(counted)).alias("encounters"),
-            F.max("date").alias("latest"),
+            F.count_if(F.col("date") >= at(observed)).alias("observed"),
         )
     )
     people = people.join(activity, "patient_id", "left").withColumn("index_date", at(0))
@@ -103,7 +103,7 @@ def _on_one_day(
         f"fewer than {eligibility.min_encounters} encounters in {-counted} months": (
             F.coalesce("encounters", F.lit(0)) < eligibility.min_encounters
         ),
-        "no event in the observation window": _not(F.col("latest") >= at(observed)),
+        "no event in the observation window": _not(F.col("observed") > 0),
     }
     stayed = F.col("last_seen") >= end
     if records.enrolment is not None:
@@ -209,6 +209,7 @@ def _decide(people: DataFrame, rules: Rules, group: Column, label: Column) -> Ca
         _age().alias("age"),
         "sex",
         "race",
+        F.col("observed").cast("int").alias("encounters"),
         group.alias("group"),
         excluded.alias("excluded"),
     )

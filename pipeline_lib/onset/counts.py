@@ -1,15 +1,17 @@
 """Counts, for each member of a cohort, the days on which each code appears in each slice."""
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from pipeline_lib import icd
 from pipeline_lib.study.onset import Features, Windows
 
 
 def token(features: Features) -> Column:
     """`ICD9CM:428`. Ingest has removed the dot, so the category is a prefix of known length."""
     system, code = F.col("system"), F.col("code")
-    if features.codes == "category":
+    if features.codes != "full":
         code = (
             F.when((system == "ICD9CM") & code.startswith("E"), F.substring(code, 1, 4))
             .when(system.isin("ICD9CM", "ICD10CM"), F.substring(code, 1, 3))
@@ -17,6 +19,21 @@ def token(features: Features) -> Column:
             .otherwise(code)
         )
     return F.concat(system, F.lit(":"), code)
+
+
+def with_tokens(events: DataFrame, features: Features) -> DataFrame:
+    """With `ccs`, a diagnosis goes by its code or else its category. All else keeps its category."""
+    events = events.withColumns(
+        {"full": F.concat_ws(":", "system", "code"), "code": token(features)}
+    )
+    if features.codes != "ccs":
+        return events
+    groups = icd.ccs_groups()
+    table = pa.table({"key": list(groups), "ccs": [f"CCS:{group}" for group in groups.values()]})
+    lookup = events.sparkSession.createDataFrame(table)
+    for key in ("full", "code"):
+        events = events.join(F.broadcast(lookup.toDF(key, f"by_{key}")), key, "left")
+    return events.withColumn("code", F.coalesce("by_full", "by_code", "code"))
 
 
 def slice_counts(
@@ -34,7 +51,8 @@ def slice_counts(
         .withColumns(edges)
         .join(events, "patient_id", "inner")
         .where((day >= first) & (day < last))
-        .withColumns({"slice": slice_number.cast("int"), "code": token(features)})
+        .withColumn("slice", slice_number.cast("int"))
+        .transform(with_tokens, features)
         .select(*keys, "date")
         .distinct()
         .groupBy(*keys)

@@ -1,19 +1,21 @@
 """From a cohort and its counts to model inputs. Training and scoring both come through here."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.kind import Encoder
-from pipeline_lib.workspace import read_json, write_json
+from pipeline_lib.onset.descriptions import describe
+from pipeline_lib.privacy import FEW
+from pipeline_lib.storage import Place, read_json, write_json
+from pipeline_lib.study.onset import OnsetStudy
 
 AGE_BIN_YEARS = 5
-# A rarer sex or race could single a patient out, and is too rare to learn from.
-MIN_PATIENTS = 11
+RISK_BINS = [0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1]
 
 
 @dataclass(frozen=True)
@@ -37,18 +39,29 @@ class Histories:
             self.bags[bag_rows], self.slices, self.ages[rows], self.unknown_shares[rows]
         )
 
+    def totals(self, slice_weights: np.ndarray | None = None) -> sparse.csr_array:
+        """A row for each patient: the slices added up."""
+        weights = np.ones(self.slices) if slice_weights is None else slice_weights
+        adding = sparse.csr_array(
+            (
+                np.tile(weights.astype(np.float32), len(self)),
+                np.arange(self.bags.shape[0]),
+                np.arange(len(self) + 1) * self.slices,
+            ),
+            shape=(len(self), self.bags.shape[0]),
+        )
+        totals = adding @ self.bags
+        totals.sort_indices()
+        return totals
+
     def flat(self) -> sparse.csr_matrix:
         """A row for each patient, for the models that have no sense of time.
 
         Its columns: each token's count, the same weighted towards recent slices, the volume of
         each slice, and age.
         """
-        each_patient = sparse.eye_array(len(self), dtype=np.float32)
-        recency = 0.5 ** np.arange(self.slices)[::-1]
-        totals, recent = (
-            (sparse.kron(each_patient, weights[None], "csr") @ self.bags).log1p()
-            for weights in (np.ones(self.slices), recency)
-        )
+        totals = self.totals().log1p()
+        recent = self.totals(0.5 ** np.arange(self.slices)[::-1]).log1p()
         volumes = np.log1p(self.bags.sum(axis=1)).reshape(len(self), self.slices) - 2
         dense = sparse.csr_array(np.column_stack([volumes, (self.ages - 55) / 10]))
         return sparse.csr_matrix(sparse.hstack([totals, recent, dense], "csr", np.float32))
@@ -63,21 +76,41 @@ def demographic_tokens(people: pa.Table) -> list[pa.Array]:
     ]
 
 
+@dataclass(frozen=True)
 class Vocabulary(Encoder):
-    def __init__(self, tokens: list[str], slices: int) -> None:
-        self.classes = ["no onset", "onset"]
-        self.tokens = tokens
-        self.slices = slices
+    tokens: list[str]
+    slices: int
+    descriptions: dict[str, str]
+    prevalences: list[float]  # the share of training patients who have each token
+    classes: list[str] = field(default_factory=lambda: ["no onset", "onset"])
+
+    def name(self, token: int) -> str:
+        return f"{self.tokens[token]} {self.descriptions.get(self.tokens[token], '')}".strip()
+
+    @property
+    def demographics(self) -> int:
+        """How many tokens, from the first, are no codes."""
+        return sum(token.startswith(("sex:", "race:", "age:")) for token in self.tokens)
+
+    @property
+    def flat_width(self) -> int:
+        return 2 * len(self.tokens) + self.slices + 1
 
     @classmethod
-    def fit(cls, people: pa.Table, counts: pa.Table, slices: int, min_count: int) -> "Vocabulary":
+    def fit(cls, people: pa.Table, counts: pa.Table, study: OnsetStudy) -> "Vocabulary":
         tokens = []
         for column in demographic_tokens(people):
             values, sizes = pc.value_counts(column).flatten()
-            tokens += sorted(values.filter(pc.greater_equal(sizes, MIN_PATIENTS)).to_pylist())
+            tokens += sorted(values.filter(pc.greater(sizes, FEW)).to_pylist())
         totals = counts.unify_dictionaries().group_by("code").aggregate([("count", "sum")])
-        common = totals.filter(pc.field("count_sum") >= min_count)["code"]
-        return cls(tokens + sorted(common.to_pylist()), slices)
+        common = totals.filter(pc.field("count_sum") >= study.features.min_count)["code"]
+        tokens += sorted(common.to_pylist())
+        fitted = cls(
+            tokens, study.windows.slices, describe(tokens, study.features.descriptions), []
+        )
+        holders = np.bincount(fitted.encode(people, counts).totals().indices, minlength=len(tokens))
+        shares = np.where(holders > FEW, holders / max(len(people), 1), 0)
+        return replace(fitted, prevalences=shares.round(4).tolist())
 
     def encode(self, people: pa.Table, counts: pa.Table) -> Histories:
         """`counts` names each patient by `row`, their position in `people`."""
@@ -108,9 +141,24 @@ class Vocabulary(Encoder):
         shares = unknown / np.bincount(patient, count, size).clip(1)
         return Histories(bags, self.slices, people["age"].to_numpy(), shares)
 
-    def save(self, folder: Path) -> None:
-        write_json(folder / "vocabulary.json", {"tokens": self.tokens, "slices": self.slices})
+    def profile(self, inputs: Histories, probabilities: np.ndarray) -> Profile:
+        counts, kinds = (
+            inputs.bags.sum(axis=0),
+            np.array([t.partition(":")[0] for t in self.tokens]),
+        )
+        codes, unknown = counts[self.demographics :], inputs.unknown_shares.sum()
+        # A last bin takes the patients, or the part of them, that the vocabulary has no token for.
+        profile = {
+            "codes": np.append(codes / max(codes.sum(), 1) * (len(inputs) - unknown), unknown)
+        }
+        for kind in ("sex", "race", "age"):
+            known = counts[kinds == kind] / self.slices
+            profile[kind] = np.append(known, len(inputs) - known.sum())
+        return profile | {"scores": np.histogram(probabilities[:, 1], RISK_BINS)[0]}
+
+    def save(self, folder: Place) -> None:
+        write_json(folder / "vocabulary.json", asdict(self))
 
     @classmethod
-    def load(cls, folder: Path) -> "Vocabulary":
+    def load(cls, folder: Place) -> "Vocabulary":
         return cls(**read_json(folder / "vocabulary.json"))

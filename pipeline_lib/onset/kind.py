@@ -3,10 +3,8 @@
 import logging
 from collections.abc import Callable, Mapping
 from datetime import date
-from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,24 +12,30 @@ from pyspark.sql import DataFrame
 
 from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
-from pipeline_lib.kind import EvaluationSet, Kind, Tables
+from pipeline_lib.evaluation.assessment import EvaluationSet
+from pipeline_lib.evaluation.drift import Profile
+from pipeline_lib.evaluation.metrics import RiskScores
+from pipeline_lib.kind import Kind, Tables
 from pipeline_lib.onset import scoring, stages
+from pipeline_lib.onset.attrition import attrition_table
+from pipeline_lib.onset.calendar import DAY
+from pipeline_lib.onset.examples import read_counts, read_people, to_examples
 from pipeline_lib.onset.features import Vocabulary
-from pipeline_lib.onset.stages import PROSPECTIVE, attrition_table
+from pipeline_lib.onset.stages import PROSPECTIVE
 from pipeline_lib.onset.survey import survey
 from pipeline_lib.sources.formats import coded_sources
 from pipeline_lib.sources.source import Source
-from pipeline_lib.sources.values import flags
-from pipeline_lib.study.onset import OnsetStudy
-from pipeline_lib.training.examples import Examples, Folds, make_folds
+from pipeline_lib.storage import Place
+from pipeline_lib.study.onset import SLICE_NETWORKS, OnsetStudy
+from pipeline_lib.training.examples import FOLDS, Examples, Folds, make_folds
 from pipeline_lib.workspace import Summary, Table
 
 if TYPE_CHECKING:
     from pipeline_lib.predictor import Predictor
 
 log = logging.getLogger(__name__)
-# Fewer validation cases than this cannot pin down a calibration slope.
-ENOUGH_CASES = 200
+# Fewer validation cases than this cannot pin a calibration slope down to within a tenth.
+ENOUGH_CASES = 400
 
 
 class OnsetKind(Kind):
@@ -39,10 +43,20 @@ class OnsetKind(Kind):
         "savehr": "pipeline_lib.onset.networks:SavehrLearner",
         "logistic": "pipeline_lib.onset.baselines:LogisticLearner",
         "lightgbm": "pipeline_lib.onset.baselines:LightgbmLearner",
+        "forest": "pipeline_lib.onset.forest:ForestLearner",
+        "mlp": "pipeline_lib.onset.networks:MlpLearner",
+        **dict.fromkeys(SLICE_NETWORKS, "pipeline_lib.onset.networks:SliceLearner"),
     }
+    SCORER = RiskScores
     HEADLINE: ClassVar = ["auroc", "auprc", "prevalence", "calibration_slope", "observed_expected"]
     SCORES = scoring.SCORES
+    SPLIT_TABLE = "cohort"
     study: OnsetStudy
+
+    @property
+    def deployed(self) -> str:
+        """The prefix of the prospective tables, on which a model is calibrated and judged."""
+        return PROSPECTIVE if self.study.design.type == "case_control" else ""
 
     def sources(self, population: str) -> list[Source]:
         return coded_sources(self.study.populations[population])
@@ -62,25 +76,33 @@ class OnsetKind(Kind):
                 raise InputError(f"Population '{population}': {problem}")
 
     def fit_encoder(self, tables: Tables) -> Vocabulary:
-        people, counts = _read(tables, "", ["train"])
-        slices, min_count = self.study.windows.slices, self.study.features.min_count
-        vocabulary = Vocabulary.fit(people, counts, slices, min_count)
+        people = read_people(tables["cohort"], ["train"])
+        counts = read_counts(tables["counts"], people)
+        vocabulary = Vocabulary.fit(people, counts, self.study)
         if not vocabulary.tokens:
             raise InputError(f"Too few patients to train on.\n{self.describe(tables)}")
-        if not set(vocabulary.tokens) & set(pc.unique(counts["code"]).to_pylist()):
+        if len(vocabulary.tokens) == vocabulary.demographics:
             log.warning("warning: no code reaches `features.min_count`; only demographics are used")
         return vocabulary
 
-    def load_encoder(self, folder: Path) -> Vocabulary:
+    def load_encoder(self, folder: Place) -> Vocabulary:
         return Vocabulary.load(folder)
 
+    def groups(self, rows: pa.Table) -> pa.Array:
+        return rows["patient_id"].combine_chunks()
+
     def folds(self, encoder: Vocabulary, tables: Tables) -> Folds:
-        seen = ["train", "validation"]
-        fitting = calibrating = _examples(encoder, tables, "", seen)
-        if self.study.design.type == "case_control":
-            calibrating = _examples(encoder, tables, PROSPECTIVE, seen)
-        cases = min(e.labels[e.in_split("validation")].sum() for e in (fitting, calibrating))
-        folds = make_folds(fitting, calibrating, cases < ENOUGH_CASES, self.study.seed)
+        seen = {
+            prefix: to_examples(
+                encoder,
+                read_people(tables[prefix + "cohort"], ["train", "validation"]),
+                tables[prefix + "counts"],
+            )
+            for prefix in {"", self.deployed}
+        }
+        cases = min(each.labels[each.in_split("validation")].sum() for each in seen.values())
+        count = self.study.split.folds or (FOLDS if cases < ENOUGH_CASES else 1)
+        folds = make_folds(seen[""], seen[self.deployed], count, self.study.seed)
         if not folds.trainable:
             raise InputError(
                 "Training needs both cases and non-cases, and this cohort has too few of one. "
@@ -96,30 +118,29 @@ class OnsetKind(Kind):
         tables: Tables,
         development: Callable[[], Tables],
     ) -> dict[str, EvaluationSet]:
-        key, populations = self.evaluation_key(population), self.study.populations
-        prefixes = {key: ""}
-        if self.study.design.type == "case_control":
-            prefixes = {key: PROSPECTIVE, f"{key}/case_control": ""}
-        known = None
-        if key != "test" and populations[population].shares_ids_with(
-            populations[self.study.development]
-        ):
-            known = development()["patients"].read(["patient_id"])["patient_id"].combine_chunks()
-
-        sets = {}
+        key, sets = self.evaluation_key(population), {}
+        prefixes = {key: self.deployed} | ({f"{key}/case_control": ""} if self.deployed else {})
         for name, prefix in prefixes.items():
-            examples, facts = _examples(encoder, tables, prefix, ["test", "external"]), {}
-            if known is not None:
-                overlap = flags(pc.is_in(examples.groups, known))
-                examples, facts = examples.where(~overlap), {"overlap_left_out": int(overlap.sum())}
+            people, facts = read_people(tables[prefix + "cohort"], ["test", "external"]), {}
+            if self.shares_ids(population):
+                known = development()["patients"].read(["patient_id"])["patient_id"]
+                others = people.filter(pc.invert(pc.is_in(people["patient_id"], known)))
+                people, facts = others, {"overlap_left_out": len(people) - len(others)}
+            examples = to_examples(encoder, people, tables[prefix + "counts"])
             sizes = {"rows": len(examples), "cases": int(examples.labels.sum())}
-            sets[name] = EvaluationSet(examples, sizes | facts)
+            sets[name] = EvaluationSet(examples, people, sizes | facts)
         return sets
 
-    def metrics(self, labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float | None]:
-        from pipeline_lib.evaluation.metrics import risk_metrics
+    def examples_for(
+        self, rival: "Predictor", rows: pa.Table, tables: Tables, engine: Engine
+    ) -> Examples:
+        assert isinstance(rival.study, OnsetStudy)
+        cohort = tables[self.deployed + "cohort"]
+        counts = stages.counts_stage(rival.study, engine, cohort, tables["events"], gap_months=0)
+        return to_examples(rival.encoder, rows, counts)
 
-        return risk_metrics(labels, probabilities)
+    def latest_as_of(self, population: str, engine: Engine, cutoff: date) -> date:
+        return stages.ingest_population(self.study, population, engine, cutoff)[1].end + DAY
 
     def to_score(self, engine: Engine, tables: Tables) -> tuple[DataFrame, Summary]:
         cohort, counts = (engine.read(tables[name].path) for name in ("cohort", "counts"))
@@ -128,33 +149,15 @@ class OnsetKind(Kind):
         facts = {"as_of": summary["index_dates"][0], "not_scored": left_out}
         return scoring.with_history(cohort, counts), facts
 
-    def score(self, predictor: "Predictor", rows: pa.Table) -> pa.Table:
-        return scoring.score(predictor, rows)
+    def score(
+        self, predictor: "Predictor", rows: pa.Table, population: str, reasons: int
+    ) -> tuple[pa.Table, Profile]:
+        return scoring.score(
+            predictor, rows, self.study.populations[population].recalibration, reasons
+        )
 
     def predict(self, predictor: "Predictor", raw: pd.DataFrame) -> pd.DataFrame:
         return scoring.predict(predictor, raw)
 
     def interface(self) -> tuple[pd.DataFrame, list[str], pa.Schema]:
         return scoring.EXAMPLE, scoring.OPTIONAL_INPUTS, scoring.PREDICTIONS
-
-
-def _read(tables: Tables, prefix: str, splits: list[str]) -> tuple[pa.Table, pa.Table]:
-    """Some splits of a cohort, in a fixed order, and their counts with `row` pointing into it."""
-    keys = ["patient_id", "index_date"]
-    people = tables[prefix + "cohort"].read(filters=pc.field("split").isin(splits))
-    people = people.sort_by([(key, "ascending") for key in keys])
-    rows = people.select(keys).append_column(
-        "row", pa.array(np.arange(len(people), dtype=np.int32))
-    )
-    counts = tables[prefix + "counts"].read().join(rows, keys, join_type="inner")
-    return people, counts.drop_columns(keys)
-
-
-def _examples(encoder: Vocabulary, tables: Tables, prefix: str, splits: list[str]) -> Examples:
-    people, counts = _read(tables, prefix, splits)
-    return Examples(
-        encoder.encode(people, counts),
-        people["label"].to_numpy().astype(np.int64),
-        people["patient_id"].combine_chunks(),
-        people["split"].combine_chunks(),
-    )

@@ -14,13 +14,17 @@ class SelfAttention(nn.Module):
 
     def __init__(self, features: int, embedding_size: int, attention_size: int, hops: int) -> None:
         super().__init__()
-        self.embedding = nn.Parameter(torch.randn(features, embedding_size) * 0.1)
+        self.embedding = nn.Parameter(torch.randn(features, embedding_size) * 0.03)
         self.w1 = nn.Linear(embedding_size, attention_size, bias=False)
         self.w2 = nn.Linear(attention_size, hops, bias=False)
 
-    def forward(self, features: Tensor, counts: Tensor, starts: Tensor) -> Tensor:
+    def weights(self) -> Tensor:
+        """Of each feature in each hop, before the softmax divides them by their sum."""
         logits = self.w2(torch.tanh(self.w1(self.embedding)))
-        weights = (logits - logits.detach().amax(0)).exp()
+        return (logits - logits.detach().amax(0)).exp()
+
+    def forward(self, features: Tensor, counts: Tensor, starts: Tensor) -> Tensor:
+        weights = self.weights()
         weighted = weights[:, :, None] * self.embedding[:, None, :]
         numerator, denominator = (
             nn.functional.embedding_bag(
@@ -63,11 +67,24 @@ class Savehr(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.output = nn.Linear(2 * hidden_size, 2)
 
-    def forward(self, features: Tensor, counts: Tensor, starts: Tensor) -> Tensor:
+    def states(self, features: Tensor, counts: Tensor, starts: Tensor) -> Tensor:
         """`starts` is [patients, slices]: where each bag begins in `features` and `counts`."""
         q = self.self_attention(features, counts, starts.flatten()).unflatten(0, starts.shape)
-        states, _ = self.gru(self.dropout(q))
-        return self.output(self.dropout(self.slice_attention(states)))
+        return self.gru(self.dropout(q))[0]
+
+    def forward(self, features: Tensor, counts: Tensor, starts: Tensor) -> Tensor:
+        patient = self.slice_attention(self.states(features, counts, starts))
+        return self.output(self.dropout(patient))
+
+    @torch.no_grad()
+    def attention(self, features: Tensor, counts: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
+        """The matrix A, with a row for each entry of the bags, and the slices' weights."""
+        weights = self.self_attention.weights()[features] * counts[:, None]
+        entries = torch.arange(len(features), device=features.device)
+        sums = nn.functional.embedding_bag(entries, weights, starts.flatten(), mode="sum")
+        bags = torch.bucketize(entries, starts.flatten(), right=True) - 1
+        scores = self.slice_attention.score(self.states(features, counts, starts))
+        return weights / sums[bags], scores.squeeze(2).softmax(dim=1)
 
 
 class Bags:

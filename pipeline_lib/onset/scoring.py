@@ -3,21 +3,28 @@
 import tempfile
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from scipy.special import expit
 
 from pipeline_lib.engine import EMBEDDED, Engine
 from pipeline_lib.errors import InputError
+from pipeline_lib.evaluation.drift import Profile
+from pipeline_lib.evaluation.metrics import log_odds
 from pipeline_lib.onset import cohort as designs
+from pipeline_lib.onset.contributions import contributions
 from pipeline_lib.onset.counts import slice_counts
+from pipeline_lib.onset.features import Histories
 from pipeline_lib.sources.dates import DateReader
 from pipeline_lib.sources.events import EVENTS, codings
 from pipeline_lib.sources.merge import one_row_each
 from pipeline_lib.sources.people import PATIENTS
 from pipeline_lib.sources.sieve import Sieve, schema
+from pipeline_lib.study.onset import Recalibration
 from pipeline_lib.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -50,15 +57,34 @@ def with_history(cohort: DataFrame, counts: DataFrame) -> DataFrame:
     )
 
 
-def score(predictor: "Predictor", people: pa.Table) -> pa.Table:
+def encode(predictor: "Predictor", people: pa.Table) -> Histories:
     history = people["history"].combine_chunks()
     counts = pa.Table.from_struct_array(history.flatten())
-    counts = counts.append_column("row", pc.list_parent_indices(history))
-    inputs = predictor.encoder.encode(people, counts)
-    risks = predictor.probabilities(inputs)[:, 1]
-    return pa.table(
-        [people["patient_id"], people["index_date"], risks, inputs.unknown_shares], schema=SCORES
+    return predictor.encoder.encode(
+        people, counts.append_column("row", pc.list_parent_indices(history))
     )
+
+
+def recalibrated(risks: np.ndarray, line: Recalibration | None) -> np.ndarray:
+    return expit(line.intercept + line.slope * log_odds(risks)) if line else risks
+
+
+def score(
+    predictor: "Predictor", people: pa.Table, line: Recalibration | None = None, reasons: int = 0
+) -> tuple[pa.Table, Profile]:
+    inputs = encode(predictor, people)
+    probabilities = predictor.probabilities(inputs)
+    risks = recalibrated(probabilities[:, 1], line)
+    columns = [people["patient_id"], people["index_date"], risks, inputs.unknown_shares]
+    scores = pa.table(columns, schema=SCORES)
+    if reasons:
+        found, name = contributions(predictor, inputs), predictor.encoder.name
+        texts = [
+            "; ".join(name(token) for token, effect in found.strongest(row, reasons) if effect > 0)
+            for row in range(len(inputs))
+        ]
+        scores = scores.append_column("reasons", pa.array(texts, pa.string()))
+    return scores, predictor.encoder.profile(inputs, probabilities)
 
 
 def predict(predictor: "Predictor", raw: pd.DataFrame) -> pd.DataFrame:
@@ -89,7 +115,7 @@ def predict(predictor: "Predictor", raw: pd.DataFrame) -> pd.DataFrame:
         counts = slice_counts(cohort, records.events, study.windows, study.features)
         people = with_history(cohort, counts).toArrow()
         everyone = candidates.select("patient_id", "excluded").toArrow()
-    scores = score(predictor, people) if len(people) else SCORES.empty_table()
+    scores = score(predictor, people)[0] if len(people) else SCORES.empty_table()
     result = everyone.cast(schema(patient_id="str", excluded="str")).join(scores, "patient_id")
     order = pc.index_in(pc.unique(patients["patient_id"]), result["patient_id"].combine_chunks())
     return result.take(order).select(PREDICTIONS.names).to_pandas()

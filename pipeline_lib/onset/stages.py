@@ -4,17 +4,15 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pyspark.sql import functions as F
-from tabulate import tabulate
 
 from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.onset import cohort as designs
+from pipeline_lib.onset.attrition import attrition_table, count_attrition
 from pipeline_lib.onset.calendar import (
     DAY,
     Coverage,
@@ -27,23 +25,31 @@ from pipeline_lib.onset.counts import slice_counts
 from pipeline_lib.sources.formats import coded_sources
 from pipeline_lib.sources.ingest import Merge, ingest
 from pipeline_lib.sources.merge import merge_enrolment, merge_patients
-from pipeline_lib.sources.source import value_counts
-from pipeline_lib.splits import split_of
+from pipeline_lib.splits import out_of_period, split_of
+from pipeline_lib.storage import Place
 from pipeline_lib.study.onset import OnsetStudy
 from pipeline_lib.workspace import Summary, Table
 
 log = logging.getLogger(__name__)
 MERGES: dict[str, Merge] = {"patients": merge_patients, "enrolment": merge_enrolment}
+OUT_OF_PERIOD = "index date outside its split's period"
 PROSPECTIVE = "prospective_"
 
 
-def build(study: OnsetStudy, name: str, engine: Engine, as_of: date | None) -> dict[str, Table]:
+def ingest_population(
+    study: OnsetStudy, name: str, engine: Engine, as_of: date | None
+) -> tuple[dict[str, Table], Coverage]:
     population = study.populations[name]
     ingested = {
         source.shape.name: ingest(source, engine, MERGES.get(source.shape.name))
         for source in coded_sources(population)
     }
-    coverage = find_coverage(ingested["events"].summary["days"], population.coverage, as_of)
+    return ingested, find_coverage(ingested["events"].summary["days"], population.coverage, as_of)
+
+
+def build(study: OnsetStudy, name: str, engine: Engine, as_of: date | None) -> dict[str, Table]:
+    population = study.populations[name]
+    ingested, coverage = ingest_population(study, name, engine, as_of)
     strays = f", apart from {coverage.stray_events:,} stray dates" if coverage.stray_events else ""
     log.info("  coverage: %s to %s%s", coverage.start, coverage.end, strays)
 
@@ -102,17 +108,25 @@ class _Stages:
     ) -> dict[str, Table]:
         study, engine, role = self.study, self.engine, self.study.populations[self.name].role
 
-        def write_cohort(folder: Path) -> Summary:
+        def write_cohort(folder: Place) -> Summary:
             candidates, everyone = design(self._records()), folder.with_name("candidates")
-            engine.write(candidates.frame, everyone)
-            members = engine.read(everyone).where(F.col("excluded").isNull()).drop("excluded")
             split = split_of(F.col("patient_id"), study.split, role)
+            untimely = out_of_period(split, F.col("index_date"), study.split)
+            excluded = F.coalesce("excluded", F.when(untimely, OUT_OF_PERIOD))
+            engine.write(candidates.frame.withColumn("excluded", excluded), everyone)
+            members = engine.read(everyone).where(F.col("excluded").isNull()).drop("excluded")
             engine.write(members.withColumn("split", split), folder)
-            return facts | _attrition(everyone, candidates.rules)
+            by_time = role == "development" and study.split.test_from is not None
+            return facts | count_attrition(everyone, candidates.rules + [OUT_OF_PERIOD] * by_time)
 
         inputs = [
             [table.fingerprint for table in self.ingested.values()],
-            [facts, self.coverage.hidden_from, role, role == "development" and study.split],
+            [
+                facts,
+                self.coverage.hidden_from,
+                role,
+                role == "development" and study.split.membership,
+            ],
             [study.outcome, study.eligibility, study.windows.model_dump(exclude={"slice_months"})],
         ]
         logic = ["onset/cohort.py", "onset/calendar.py", "onset/stages.py", "splits.py"]
@@ -122,41 +136,25 @@ class _Stages:
             raise InputError(
                 f"The cohort of '{self.name}' is empty. {remedy}\n{attrition_table(cohort)}"
             )
-
-        def write_counts(folder: Path) -> Summary:
-            # Implied by the join, but stated so that the scan can skip most events.
-            span = pc.min_max(cohort.read(["index_date"])["index_date"]).as_py()
-            start = add_months(span["min"], -gap_months - study.windows.observation_months)
-            events = self._records().events.where(F.col("date").between(start, span["max"]))
-            members = engine.read(cohort.path)
-            counts = slice_counts(members, events, study.windows, study.features, gap_months)
-            engine.write(counts, folder)
-            return {}
-
-        inputs = [cohort.fingerprint, study.windows, study.features.codes]
-        counts = engine.workspace.stage("counts", inputs, ["onset/counts.py"], write_counts)
+        counts = counts_stage(study, engine, cohort, self.ingested["events"], gap_months)
         return {"cohort": cohort, "counts": counts}
 
 
-def _attrition(candidates: Path, rules: list[str]) -> Summary:
-    everyone = pq.read_table(candidates, columns=["excluded", "group"], partitioning=None)
-    excluded = value_counts(everyone["excluded"])
-    members = everyone.filter(everyone["excluded"].is_null())
-    return {
-        "candidates": len(everyone),
-        "excluded": {rule: excluded.get(rule, 0) for rule in rules},
-        "groups": dict(sorted(value_counts(members["group"]).items())),
-    }
+def counts_stage(
+    study: OnsetStudy, engine: Engine, cohort: Table, events: Table, gap_months: int
+) -> Table:
+    """The window ends before the index date, so the as-of date has nothing to hide in it."""
 
+    def write(folder: Place) -> Summary:
+        # Implied by the join, but stated so that the scan can skip most events.
+        span = pc.min_max(cohort.read(["index_date"])["index_date"]).as_py()
+        start = add_months(span["min"], -gap_months - study.windows.observation_months)
+        recent = engine.read(events.path).where(F.col("date").between(start, span["max"]))
+        members = engine.read(cohort.path)
+        engine.write(
+            slice_counts(members, recent, study.windows, study.features, gap_months), folder
+        )
+        return {}
 
-def attrition_table(cohort: Table) -> str:
-    summary = cohort.summary
-    days = summary.get("index_dates", [])
-    when = days[0] if len(days) == 1 else f"each of {len(days)} index dates"
-    remaining = summary["candidates"]
-    rows = [[f"patients on {when}" if days else "patients (case-control)", None, remaining]]
-    for rule, count in summary["excluded"].items():
-        remaining -= count
-        rows.append([f"- {rule}", count, remaining])
-    rows += [[f"= {group}", None, count] for group, count in summary["groups"].items()]
-    return tabulate(rows, ["", "excluded", "left"], intfmt=",")
+    inputs = [cohort.fingerprint, study.windows, study.features.codes]
+    return engine.workspace.stage("counts", inputs, ["onset/counts.py", "icd.py"], write)

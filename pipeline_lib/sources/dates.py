@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from functools import cached_property
 
 import pyarrow as pa
@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources.values import as_text, map_distinct
 
+# The `date_format` of day numbers such as 43164. Other programs count from other days.
+SPREADSHEET = "excel"
 _TIME = r"([T_ ]+|日 *)([上下]午)? *[0-9]{1,2}[:时].*|T[0-9]{4}.*"
 _YEAR_FIRST = re.compile(
     r"(\d{4})\s*[-/.年]\s*(\d\d?)\s*[-/.月]\s*(\d\d?)\s*[日号Z]?([+-]\d\d:\d\d)?"
@@ -47,6 +49,8 @@ class DateReader:
 
     def _parse(self, text: str, partial: bool) -> date | None:
         text = unicodedata.normalize("NFKC", text)
+        if self.stated == SPREADSHEET and (match := re.fullmatch(r"(\d{1,6})([.,]\d+)?", text)):
+            return date(1899, 12, 30) + timedelta(int(match[1]))
         if self.stated and (day := _by_format(text, self.stated)):
             return day
         if match := _YEAR_FIRST.fullmatch(text) or _COMPACT.fullmatch(text):

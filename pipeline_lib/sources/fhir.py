@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +15,7 @@ from pipeline_lib.sources.json_files import NOT_JSON, json_lines, parse_object
 from pipeline_lib.sources.people import PATIENTS
 from pipeline_lib.sources.sieve import Shape, schema
 from pipeline_lib.sources.source import RETRACTED, Piece, Source
+from pipeline_lib.storage import Place
 from pipeline_lib.study.onset import OnsetPopulation
 
 MAX_BUNDLE = 512 << 20
@@ -71,7 +71,7 @@ def fhir_sources(population: OnsetPopulation) -> list[Source]:
 
 
 def _read(
-    encoding: str, raw: pa.Schema, kinds: list[str], convert: Callable, file: Path
+    encoding: str, raw: pa.Schema, kinds: list[str], convert: Callable, file: Place
 ) -> Iterator[pa.Table]:
     def rows() -> Iterator[dict[str, Any]]:
         for number, document in _documents(file, encoding, kinds):
@@ -88,7 +88,7 @@ def _read(
 
 
 def _documents(
-    file: Path, encoding: str, kinds: list[str]
+    file: Place, encoding: str, kinds: list[str]
 ) -> Iterator[tuple[int, Resource | None]]:
     if suffix_of(file) in JSON_LINES:
         # Most of an export is other resources, which are not worth parsing.

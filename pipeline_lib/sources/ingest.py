@@ -5,28 +5,28 @@ files and mishandle encodings. They also write their own part, so the data is pa
 """
 
 import logging
-import shutil
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 
 import pyarrow.parquet as pq
 
 from pipeline_lib.engine import Engine
+from pipeline_lib.privacy import shown
 from pipeline_lib.sources.files import digests
 from pipeline_lib.sources.source import DROPPED, Piece, Source, Tally
-from pipeline_lib.workspace import Summary, Table, replacing
+from pipeline_lib.storage import Place, remove, replacing
+from pipeline_lib.workspace import Summary, Table
 
 log = logging.getLogger(__name__)
 LOGIC = ["sources", "icd.py", "study/codes.py", "study/headings.py"]
-Merge = Callable[[Engine, Path, Path], Summary]
+Merge = Callable[[Engine, Place, Place], Summary]
 
 
 def ingest(source: Source, engine: Engine, merge: Merge | None = None) -> Table:
     """`merge`, if given, turns the folder of clean rows into the table's folder."""
 
-    def write(folder: Path) -> Summary:
+    def write(folder: Place) -> Summary:
         rows = folder.with_name("rows") if merge else folder
         dropped = folder.with_name("dropped")
         tasks = [
@@ -41,7 +41,7 @@ def ingest(source: Source, engine: Engine, merge: Merge | None = None) -> Table:
         if not merge:
             return tally.summary()
         merged = merge(engine, rows, folder)
-        shutil.rmtree(rows)
+        remove(rows)
         return tally.summary() | merged
 
     reading = source.population.model_dump(
@@ -58,7 +58,9 @@ def ingest(source: Source, engine: Engine, merge: Merge | None = None) -> Table:
 def quality_line(name: str, summary: Summary) -> str:
     dropped = ", ".join(f"{rows:,} {reason}" for reason, rows in summary["dropped"].items())
     conflicts = summary.get("conflicts", {})
-    disputed = ", ".join(f"{count:,} on {column}" for column, count in conflicts.items() if count)
+    disputed = ", ".join(
+        f"{shown(count)} on {column}" for column, count in conflicts.items() if count
+    )
     return (
         f"{name}: read {summary['read']:,} rows, kept {summary['kept']:,}"
         + (f"; dropped {dropped}" if dropped else "")
@@ -66,7 +68,7 @@ def quality_line(name: str, summary: Summary) -> str:
     )
 
 
-def _write_piece(source: Source, piece: Piece, kept_file: Path, dropped_file: Path) -> Summary:
+def _write_piece(source: Source, piece: Piece, kept_file: Place, dropped_file: Place) -> Summary:
     tally = Tally()
     with ExitStack() as stack:
         # Drafts, so that a retried or speculative task cannot leave half a file.

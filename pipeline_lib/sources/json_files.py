@@ -3,19 +3,19 @@
 import json
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources.columns import plain
 from pipeline_lib.sources.files import open_text
 from pipeline_lib.sources.sheet import Rows, Sheet
+from pipeline_lib.storage import Place
 
 MAX_LINE = 16 << 20
 NOT_JSON = "not a JSON object"
 
 
-def json_lines(file: Path, encoding: str) -> Iterator[tuple[int, str]]:
+def json_lines(file: Place, encoding: str) -> Iterator[tuple[int, str]]:
     """The number and the text of each line that is not blank."""
     with open_text(file, encoding) as text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):

@@ -2,7 +2,6 @@
 
 import re
 from functools import partial
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +15,7 @@ from pipeline_lib.sources.sheet import Rows
 from pipeline_lib.sources.source import STATIC_FACT, SheetGroup, Source, sheet_source
 from pipeline_lib.sources.tabular import read_columns
 from pipeline_lib.sources.values import as_text, flags, map_distinct
+from pipeline_lib.storage import Place, place
 from pipeline_lib.study.codes import SYSTEMS, normalise_system
 from pipeline_lib.study.onset import OnsetPopulation
 
@@ -35,11 +35,11 @@ _MIMIC = {
 
 
 def meds_sources(population: OnsetPopulation) -> list[Source]:
-    root = Path(population.path or "")
+    root = place(population.path or "")
     if not (root / "data").is_dir():
         raise InputError(f"{root} is no MEDS data set: it has no folder called data.")
     files = list_files([str(root / "data")])
-    metadata = list(root.glob("metadata/codes.parquet"))
+    metadata = [file for file in [root / "metadata/codes.parquet"] if file.is_file()]
     events = SheetGroup(files, WANTED, partial(_events, _parents(metadata)))
     return [
         sheet_source(PATIENTS, [SheetGroup(files, WANTED, _patients)], population),
@@ -47,7 +47,7 @@ def meds_sources(population: OnsetPopulation) -> list[Source]:
     ]
 
 
-def _parents(metadata: list[Path]) -> dict[str, tuple[str, str]]:
+def _parents(metadata: list[Place]) -> dict[str, tuple[str, str]]:
     """For local codes that the metadata ties to exactly one code in a system that we know."""
     headers = {"code": "code", "parents": "parent_codes"}
     wanted = Wanted(headers, if_present=frozenset({"parents"}), remedy=WANTED.remedy)

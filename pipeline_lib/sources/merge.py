@@ -1,13 +1,13 @@
 """Merges the repeated rows of a patient: one row of demographics, and unbroken enrolment."""
 
 from datetime import date
-from pathlib import Path
 
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
+from pipeline_lib.storage import Place
 from pipeline_lib.workspace import Summary
 
 FACTS = ["birth_date", "sex", "race", "death_date"]
@@ -44,7 +44,7 @@ def unbroken_periods(periods: DataFrame) -> DataFrame:
     )
 
 
-def merge_patients(engine: Engine, rows: Path, folder: Path) -> Summary:
+def merge_patients(engine: Engine, rows: Place, folder: Place) -> Summary:
     repeated = engine.read(rows)
     engine.write(one_row_each(repeated), folder)
     disagree = [(F.min(fact) != F.max(fact)).alias(fact) for fact in FACTS]
@@ -66,6 +66,6 @@ def merge_patients(engine: Engine, rows: Path, folder: Path) -> Summary:
     return {"conflicts": {fact: counts[fact] for fact in FACTS}}
 
 
-def merge_enrolment(engine: Engine, rows: Path, folder: Path) -> Summary:
+def merge_enrolment(engine: Engine, rows: Place, folder: Place) -> Summary:
     engine.write(unbroken_periods(engine.read(rows)), folder)
     return {}

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from functools import lru_cache, partial
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,12 +11,13 @@ from pipeline_lib import icd
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources.columns import Wanted
 from pipeline_lib.sources.events import OMOP_EVENTS, codings
-from pipeline_lib.sources.files import list_files
+from pipeline_lib.sources.files import digests, list_files
 from pipeline_lib.sources.people import ENROLMENT, PATIENTS
 from pipeline_lib.sources.sheet import Rows
 from pipeline_lib.sources.source import SheetGroup, Source, sheet_source
 from pipeline_lib.sources.tabular import read_columns
 from pipeline_lib.sources.values import as_text, map_distinct
+from pipeline_lib.storage import Place, children, place
 from pipeline_lib.study.codes import CONCEPT_IDS
 from pipeline_lib.study.onset import OnsetPopulation
 
@@ -29,12 +29,12 @@ FIRST_LOCAL_CONCEPT = 2_000_000_000
 REMEDY = "Cohortline reads OMOP CDM 5.2 to 5.4."
 
 
-def _files_of(table: str, population: OnsetPopulation) -> list[Path]:
-    folder = Path(population.path or "")
+def _files_of(table: str, population: OnsetPopulation) -> list[Place]:
+    folder = place(population.path or "")
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Relative paths start at the study file.")
     pattern = re.compile(rf"{table}([._-](part)?[._-]?\d+)*(\.\w+)*", re.IGNORECASE)
-    found = [str(path) for path in sorted(folder.iterdir()) if pattern.fullmatch(path.name)]
+    found = [str(path) for path in children(folder) if pattern.fullmatch(path.name)]
     if not found and table in REQUIRED:
         raise InputError(f"{folder} has no {table} table, such as {table}.csv. {REMEDY}")
     return list_files(found)
@@ -50,11 +50,12 @@ def omop_sources(population: OnsetPopulation) -> list[Source]:
         return SheetGroup(_files_of(table, population), wanted, to_raw)
 
     concepts = _files_of("concept", population)
+    stamps = tuple(digests(concepts))
 
     def coded(domain: str, day: str) -> SheetGroup:
         return group(
             f"{domain}_occurrence",
-            partial(_coded_events, domain, tuple(concepts), population.encoding),
+            partial(_coded_events, domain, tuple(concepts), stamps, population.encoding),
             optional="source_concept value",
             date=day,
             concept=f"{domain}_concept_id",
@@ -137,18 +138,20 @@ def _event_rows(rows: Rows, coding: pa.Array, concept: pa.Array, source: pa.Arra
 
 
 @lru_cache(maxsize=1)
-def _concept_table(files: tuple[Path, ...], stamps: tuple, encoding: str) -> pa.Table:
+def _concept_table(files: tuple[Place, ...], stamps: tuple, encoding: str) -> pa.Table:
     """Loaded once in each worker. `stamps` tells a changed file from the one that was loaded."""
     headers = {"id": "concept_id", "system": "vocabulary_id", "code": "concept_code"}
     return read_columns(files, Wanted(headers, remedy=REMEDY, quoted_tabs=False), encoding)
 
 
-def _coded_events(domain: str, files: tuple[Path, ...], encoding: str, rows: Rows) -> pa.Table:
+def _coded_events(
+    domain: str, files: tuple[Place, ...], stamps: tuple, encoding: str, rows: Rows
+) -> pa.Table:
     concept, source = _concept_ids(rows["concept"]), _concept_ids(rows["source_concept"])
     keys = pc.binary_join_element_wise(
         concept, source, as_text(rows["value"]), "\t", null_handling="replace"
     )
-    table = _concept_table(files, tuple(file.stat().st_ctime_ns for file in files), encoding)
+    table = _concept_table(files, stamps, encoding)
     used = table.filter(pc.is_in(table["id"], pc.unique(pa.concat_arrays([concept, source]))))
     known = {row["id"]: (row["system"], row["code"]) for row in used.to_pylist()}
     encoded = pc.dictionary_encode(keys)

@@ -12,7 +12,7 @@ from pipeline_lib.sources.record_text import record_text, section_of
 from pipeline_lib.sources.sheet import Rows
 from pipeline_lib.sources.sieve import Shape, Sieve, schema
 from pipeline_lib.sources.source import SheetGroup, Source, sheet_source
-from pipeline_lib.sources.values import as_text, flags
+from pipeline_lib.sources.values import as_text, flags, map_distinct
 from pipeline_lib.study.headings import DIAGNOSIS
 from pipeline_lib.study.notes import NotesPopulation
 
@@ -58,7 +58,7 @@ def _records(population: NotesPopulation, sieve: Sieve) -> pa.Table:
     sieve.drop(flags(text.is_null()), "no text")
     return sieve.table(
         id=ids,
-        label=sieve.identifier("label", required=False),
+        label=map_distinct(sieve["label"], lambda label: " ".join(label.split()), pa.string()),
         patient=sieve.identifier("patient", required=False),
         date=sieve.date("date", required=population.date is not None),
         text=text,

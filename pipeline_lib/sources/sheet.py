@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from pipeline_lib.sources.columns import Wanted
+from pipeline_lib.storage import Place
 
 HEADER_WITHIN_LINES = 50
 
@@ -37,7 +37,7 @@ class Rows:
 class Sheet(ABC):
     """Opening one checks its header. It holds no open file, so it can be sent to a worker."""
 
-    def __init__(self, file: Path, wanted: Wanted, encoding: str) -> None:
+    def __init__(self, file: Place, wanted: Wanted, encoding: str) -> None:
         self.file = file
         self.wanted = wanted
         self.encoding = encoding

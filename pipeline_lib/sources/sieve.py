@@ -42,6 +42,9 @@ class Sieve:
     def identifier(self, name: str, required: bool = True) -> pa.Array:
         encoded = pc.dictionary_encode(self[name])
         distinct = as_text(encoded.dictionary)
+        if name.startswith("patient"):
+            # pandas saves 12 as 12.0 in a column with gaps, and so in one file but not another.
+            distinct = pc.replace_substring_regex(distinct, r"^(-?[0-9]+)\.0$", r"\1")
         ids = distinct.take(encoded.indices)
         if required:
             self.drop(flags(ids.is_null()), f"no {name}")

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from pipeline_lib.sources.sheet import Rows, Sheet
 from pipeline_lib.sources.sieve import Shape, Sieve, schema
 from pipeline_lib.sources.tabular import open_sheet, reading
 from pipeline_lib.sources.values import as_text, flags
+from pipeline_lib.storage import Place
 from pipeline_lib.study.base import Population
 
 DROPPED = schema(file="str", row="int64", reason="str", cells="str")
@@ -33,14 +33,14 @@ FEW_ROWS = 20
 class Piece:
     """One worker's share of a source. `read` yields raw tables for the shape's cleaning."""
 
-    file: Path
+    file: Place
     read: Callable[[], Iterator[pa.Table]]
 
 
 @dataclass(frozen=True)
 class Source:
     shape: Shape
-    files: Sequence[Path]
+    files: Sequence[Place]
     settings: Any  # whatever, besides the files' bytes, decides the result
     pieces: Callable[[], list[Piece]]
     population: Population
@@ -68,7 +68,7 @@ class Source:
 class SheetGroup:
     """Files with the same columns, and how their rows become a raw table."""
 
-    files: Sequence[Path]
+    files: Sequence[Place]
     wanted: Wanted
     to_raw: Callable[[Rows], pa.Table]
 
@@ -78,7 +78,7 @@ def sheet_source(
     groups: Sequence[SheetGroup],
     population: Population,
     settings: Any = None,
-    also_reads: Sequence[Path] = (),
+    also_reads: Sequence[Place] = (),
 ) -> Source:
     def pieces() -> list[Piece]:
         return [
@@ -108,7 +108,7 @@ def _as_line(cells: pa.Array) -> pa.Array:
     return as_text(pc.binary_join(pa.ListArray.from_arrays(offsets, parts), " "))
 
 
-def _dropped_rows(file: Path, sieve: Sieve) -> pa.Table:
+def _dropped_rows(file: Place, sieve: Sieve) -> pa.Table:
     if sieve.kept.all():
         return DROPPED.empty_table()
     raw = sieve.raw.filter(~sieve.kept)
@@ -154,7 +154,7 @@ class Tally:
             "days": dict(sorted(self.days.items())),
         }
 
-    def require_usable(self, source: Source, dropped_rows: Path | None = None) -> None:
+    def require_usable(self, source: Source, dropped_rows: Place | None = None) -> None:
         faults = Counter({why: rows for why, rows in self.dropped.items() if why not in HARMLESS})
         kept, lost, limit = self.summary()["kept"], faults.total(), source.population.max_dropped
         if not kept and not lost:
@@ -163,7 +163,11 @@ class Tally:
         if kept and (lost <= limit * (kept + lost) or lost <= min(FEW_ROWS, kept) * (limit > 0)):
             return
         reason, rows = faults.most_common(1)[0]
-        hint = "state `date_format`, " if reason.startswith("unreadable") else ""
+        hint = (
+            "state `date_format` (such as %d.%m.%y, or excel), "
+            if reason.startswith("unreadable")
+            else ""
+        )
         raise InputError(
             f"{self.first_dropped[reason]}: {reason}, as in {rows:,} rows. In all, {lost:,} of "
             f"{kept + lost:,} rows of {source.shape.name} are unusable, and the limit is "

@@ -3,7 +3,6 @@
 import csv
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
@@ -19,6 +18,7 @@ from pipeline_lib.sources.json_files import JsonLinesSheet
 from pipeline_lib.sources.sheet import Rows, Sheet
 from pipeline_lib.sources.values import as_text
 from pipeline_lib.sources.workbook import WorkbookSheet
+from pipeline_lib.storage import Place, open_file
 
 BATCH_CELLS = 2_000_000
 PART_ROWS = 4_000_000
@@ -26,7 +26,7 @@ PART_ROWS = 4_000_000
 
 class ParquetSheet(Sheet):
     def _read_headers(self) -> list[str]:
-        with pq.ParquetFile(self.file) as parquet:
+        with pq.ParquetFile(open_file(self.file)) as parquet:
             groups = range(parquet.num_row_groups)
             sizes = [parquet.metadata.row_group(group).num_rows for group in groups]
             self.first_rows = np.cumsum([0, *sizes])[:-1]
@@ -44,7 +44,7 @@ class ParquetSheet(Sheet):
         names = [self.headers[at] for at in self.used]
         first = self.first_rows[groups[0]] + 1
         # Milliseconds, because Spark's INT96 timestamps overflow nanoseconds past the year 2262.
-        with pq.ParquetFile(self.file, coerce_int96_timestamp_unit="ms") as parquet:
+        with pq.ParquetFile(open_file(self.file), coerce_int96_timestamp_unit="ms") as parquet:
             for batch in parquet.iter_batches(BATCH_CELLS // len(names), groups, names):
                 columns = {at: batch[self.headers[at]] for at in self.used}
                 yield self._rows(np.arange(len(batch)) + first, columns)
@@ -59,7 +59,7 @@ READERS: dict[str, type[Sheet]] = {
 }
 
 
-def open_sheet(file: Path, wanted: Wanted, encoding: str) -> Sheet:
+def open_sheet(file: Place, wanted: Wanted, encoding: str) -> Sheet:
     reader = READERS.get(suffix_of(file))
     if reader is None:
         raise InputError(
@@ -71,7 +71,7 @@ def open_sheet(file: Path, wanted: Wanted, encoding: str) -> Sheet:
 
 
 def read_columns(
-    files: Sequence[Path], wanted: Wanted, encoding: str, as_written: bool = False
+    files: Sequence[Place], wanted: Wanted, encoding: str, as_written: bool = False
 ) -> pa.Table:
     """A look-up table in memory, as text unless `as_written`."""
     tables = []
@@ -86,7 +86,7 @@ def read_columns(
 
 
 @contextmanager
-def reading(file: Path, encoding: str) -> Iterator[None]:
+def reading(file: Place, encoding: str) -> Iterator[None]:
     """Puts the file's name on our complaints about it, and turns the libraries' into such."""
     try:
         yield
@@ -94,6 +94,8 @@ def reading(file: Path, encoding: str) -> Iterator[None]:
         joint = ", " if str(error).startswith(("row ", "line ")) else ": "
         raise InputError(f"{file}{joint}{error}") from None
     except (UnicodeError, pa.ArrowException, OSError, csv.Error, BadZipFile, ParseError) as error:
+        if "AWS Error" in str(error):
+            raise
         if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
             cause = (
                 f"is not {encoding} text. Save it as UTF-8, or state its `encoding` in the study "

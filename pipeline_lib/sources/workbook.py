@@ -1,5 +1,6 @@
 """Excel workbooks. Every worksheet that has the columns is read."""
 
+import io
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
@@ -17,10 +18,11 @@ class WorkbookSheet(Sheet):
     def _worksheets(self) -> Iterator[list[Iterator[list[str]]]]:
         import openpyxl
 
-        with ZipFile(self.file) as archive:
+        content = io.BytesIO(self.file.read_bytes())
+        with ZipFile(content) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
                 raise InputError(f"it unpacks to over {MAX_UNPACKED >> 30} GiB. Save it as CSV.")
-        with closing(openpyxl.load_workbook(self.file, read_only=True, data_only=True)) as book:
+        with closing(openpyxl.load_workbook(content, read_only=True, data_only=True)) as book:
             yield [_lines(sheet) for sheet in book.worksheets]
 
     def _read_headers(self) -> list[str]:

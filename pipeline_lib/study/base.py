@@ -3,8 +3,9 @@
 import codecs
 import os
 import re
+from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -12,6 +13,8 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PositiveFloat,
+    PositiveInt,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -25,8 +28,10 @@ def as_list(value: Any) -> Any:
 
 
 def _absolute(path: str, info: ValidationInfo) -> str:
+    if path.startswith(("s3://", "s3a://")):
+        return path
     if "://" in path:
-        raise ValueError(f"'{path}' is not a local path; copy or mount the files")
+        raise ValueError(f"'{path}' must be a local path or start with s3://")
     folder = (info.context or {}).get("folder", Path.cwd())
     return os.path.normpath(folder / Path(path).expanduser())
 
@@ -41,6 +46,8 @@ def _name(name: str) -> str:
 OneOrMore = Annotated[list[T], BeforeValidator(as_list), Field(min_length=1)]
 Location = Annotated[str, Field(min_length=1), AfterValidator(_absolute)]
 Name = Annotated[str, AfterValidator(_name)]
+# Left to itself, pydantic would read 20170401 as seconds since 1970.
+Day = Annotated[date, BeforeValidator(lambda day: date.fromisoformat(str(day)))]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**31 - 100)]
 
@@ -91,14 +98,20 @@ class Population(Settings):
             raise ValueError(f"unknown encoding '{encoding}'; try utf-8 or gb18030") from None
         return codecs.lookup(encoding).name
 
-    def shares_ids_with(self, other: "Population") -> bool:
-        return self.id_space is not None and self.id_space == other.id_space
-
 
 class Split(Settings):
     validation: Share = 0.1
     test: Share = 0.2
     seed: Seed = 0
+    # Splits by time as well: `test` is from this day on, and the others are from before it.
+    test_from: Day | None = None
+    # Into how many folds train and validation are dealt for calibration. 1 keeps them as they are.
+    folds: Annotated[int, Field(ge=1, le=20)] | None = None
+
+    @property
+    def membership(self) -> dict[str, Any]:
+        """All that decides who is in which split."""
+        return self.model_dump(exclude={"folds"})
 
     @model_validator(mode="after")
     def _leaves_training_data(self) -> Self:
@@ -107,29 +120,96 @@ class Split(Settings):
         return self
 
 
+class Tuning(Settings):
+    search: Literal["tpe", "grid"] = "tpe"
+    trials: PositiveInt | None = None
+    minutes: PositiveFloat | None = None
+    # For each model to tune, the values of each setting. Without it, every model has its own.
+    space: dict[str, dict[str, OneOrMore[Any]] | None] | None = None
+
+
+class CrossValidation(Settings):
+    folds: Annotated[int, Field(ge=2, le=20)] = 5
+
+
 class Schedule(Settings):
-    retrain: str | None = None  # for Airflow: a cron expression or a preset such as @monthly
+    # For Airflow: cron expressions, or presets such as @monthly.
+    retrain: str | None = None
+    score: str | None = None
+
+
+class Scoring(Settings):
+    folder: Location | None = None  # where the scoring DAG writes
+    max_drift: Annotated[float, Field(ge=0, le=1)] = 0.6
+
+
+class Promotion(Settings):
+    tolerance: Share = 0.005
+    beat_chance: bool = True
+    # By `<population>/<metric>`, where `external` stands for all of those: a least value or a range.
+    floors: dict[str, Annotated[OneOrMore[float], Field(max_length=2)]] = Field(
+        default_factory=dict
+    )
 
 
 class BaseStudy(Settings):
+    METRICS: ClassVar[list[str]]
+
     name: Name
     description: str = ""
     populations: dict[Name, Any]
     split: Split = Split()
     seed: Seed = 0
     schedule: Schedule = Schedule()
-    models: dict[str, Any]
+    scoring: Scoring = Scoring()
+    promotion: Promotion = Promotion()
+    models: dict[Name, Any]
+    tuning: Tuning | None = None
+    cross_validation: CrossValidation | None = None
+    bootstrap: Annotated[int, Field(ge=20)] = 300
     select_by: str
 
     @model_validator(mode="after")
     def _check_populations(self) -> Self:
         if len(self.with_role("development")) != 1:
             raise ValueError("exactly one population must have `role: development`")
-        if self.split.test == 0 and not self.with_role("external"):
-            raise ValueError("`split.test` may be 0 only if there is an external population")
-        if "test" in self.with_role("external"):
-            raise ValueError("'test' names the held-out split; give that population another name")
+        if self.split.test == 0 and not self.with_role("external") and not self.cross_validation:
+            raise ValueError(
+                "`split.test` may be 0 only if there is an external population or cross-validation"
+            )
+        if self.split.validation == 0 and self.split.folds == 1:
+            raise ValueError("`split.folds: 1` needs a validation split to calibrate on")
+        for name in {"test", "external", "cross_validation", "held_out"} & set(
+            self.with_role("external")
+        ):
+            raise ValueError(f"'{name}' is a name of ours; give that population another")
         return self
+
+    @model_validator(mode="after")
+    def _check_search_spaces(self) -> Self:
+        for model in (self.tuning and self.tuning.space) or []:
+            if model not in self.models:
+                raise UnknownName("model to tune", model, list(self.models))
+            self.search_space(model)
+        return self
+
+    @model_validator(mode="after")
+    def _check_floors(self) -> Self:
+        sets = ["test", "external", *self.with_role("external")]
+        known = [f"{name}/{metric}" for name in sets for metric in self.METRICS]
+        for key in self.promotion.floors.keys() - known:
+            raise UnknownName("floor", key, known)
+        return self
+
+    def search_space(self, model: str) -> dict[str, list[Any]]:
+        stated = self.tuning and self.tuning.space
+        if not self.tuning or (stated and model not in stated):
+            return {}
+        settings = self.models[model]
+        return {
+            key: [getattr(settings.changed({key: value}), key) for value in values]
+            for key, values in ((stated or {}).get(model) or settings.SPACE).items()
+        }
 
     def with_role(self, *roles: str) -> list[str]:
         return [name for name, population in self.populations.items() if population.role in roles]
@@ -142,6 +222,15 @@ class BaseStudy(Settings):
     def labelled_populations(self) -> list[str]:
         return [self.development, *self.with_role("external")]
 
+    @property
+    def evaluated_populations(self) -> list[str]:
+        return self.labelled_populations[self.split.test == 0 :]
+
+    @property
+    def scored_populations(self) -> list[str]:
+        """Those that the scoring DAG scores."""
+        return self.with_role("scoring") or [self.development]
+
     def on_populations_of(self, other: Any) -> Self:
         """This study's question, asked of the populations that another file names."""
-        return self.model_copy(update={"populations": other.populations})
+        return self.model_copy(update={"populations": other.populations, "scoring": other.scoring})

@@ -1,18 +1,20 @@
 """Reads a study file, and turns whatever is wrong with it into one message."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import yaml
 from pydantic import ValidationError
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.study.base import UnknownName
+from pipeline_lib.study.base import Settings, UnknownName
 from pipeline_lib.study.notes import NotesStudy
 from pipeline_lib.study.onset import OnsetStudy
 
 Study = OnsetStudy | NotesStudy
 KINDS: dict[str, type[Study]] = {"onset": OnsetStudy, "notes": NotesStudy}
+S = TypeVar("S", bound=Settings)
 MAX_BYTES = 1 << 20
 
 
@@ -35,9 +37,18 @@ class _TextLoader(yaml.SafeLoader):
 
 
 def load_study(path: str | Path) -> Study:
+    def kind(document: dict) -> type[Study]:
+        if str(document.get("kind")) not in KINDS:
+            raise InputError(f"{path}: a study file needs `kind: onset` or `kind: notes`.")
+        return KINDS[document["kind"]]
+
+    return cast(Study, load_settings(path, kind))
+
+
+def load_settings(path: str | Path, model_for: Callable[[dict], type[S]]) -> S:
     path = Path(path)
     if not path.is_file():
-        raise InputError(f"{path}: no such study file. `cohortline init` writes one to start from.")
+        raise InputError(f"{path}: no such file. `cohortline init` writes a study to start from.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: a study file may be 1 MiB at most. Is this the right file?")
     source = path.read_bytes()
@@ -48,11 +59,10 @@ def load_study(path: str | Path) -> Study:
         raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
     except yaml.YAMLError:
         raise InputError(f"{path}: not UTF-8 text. Save the study file as UTF-8.") from None
-    if not isinstance(document, dict) or str(document.get("kind")) not in KINDS:
-        raise InputError(f"{path}: a study file needs `kind: onset` or `kind: notes`.")
+    document = document if isinstance(document, dict) else {}
     try:
         context = {"folder": path.absolute().parent}
-        return KINDS[document["kind"]].model_validate(document, context=context)
+        return model_for(document).model_validate(document, context=context)
     except ValidationError as error:
         raise InputError(_explain(path, source, error)) from None
 

@@ -1,6 +1,6 @@
 """The settings of a notes study."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
@@ -19,6 +19,8 @@ class NotesPopulation(Population):
     record: str | None = None
     patient: str | None = None
     date: str | None = None
+    # This population's labels in the study's words. One that is mapped to null is left out.
+    label_map: dict[str, str | None] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _label_is_no_feature(self) -> Self:
@@ -40,29 +42,73 @@ class NotesPopulation(Population):
         return self.sections if self.record else None
 
 
+class Dictionary(Settings):
+    files: OneOrMore[Location] | None = None
+    mine: bool = True
+    min_patients: Annotated[int, Field(ge=2)] = 5
+    min_cohesion: float = 5
+    min_entropy: float = 1
+    max_terms: PositiveInt = 5000
+
+    @model_validator(mode="before")
+    @classmethod
+    def _files_alone(cls, value: Any) -> Any:
+        return {"files": value} if isinstance(value, str | list) else value
+
+
 class Vectors(Settings):
+    method: Literal["cbow", "skip_gram"] = "cbow"
     size: PositiveInt = 100
     window: PositiveInt = 5
     min_count: PositiveInt = 5
-    epochs: PositiveInt = 15
+    epochs: PositiveInt | None = None
 
 
-MODELS: dict[str, type[Settings]] = {
+class Labels(Settings):
+    """Which labels to tell apart. Records with any other take no part."""
+
+    only: OneOrMore[str] | None = None
+    exclude: OneOrMore[str] | None = None
+    top: Annotated[int, Field(ge=2)] | None = None
+    max_each: PositiveInt | None = None
+
+    @property
+    def restricted(self) -> bool:
+        return bool(self.only or self.exclude or self.top)
+
+
+SEQUENCE_NETWORKS = ["cnn2", "cnn3", "lstm1", "lstm2", "gru1", "gru2"]
+SEQUENCE_NETWORKS += ["cnn_lstm1", "cnn_lstm2", "cnn_gru1", "cnn_gru2"]
+MODELS: dict[str, type[models.ModelSettings]] = {
     "cnn": models.CnnSettings,
     "ngram": models.NgramSettings,
-    models.ENSEMBLE: models.EnsembleSettings,
+    "cnn1": models.PaperCnnSettings,
+    **dict.fromkeys(SEQUENCE_NETWORKS, models.SequenceSettings),
+    models.ENSEMBLE: models.ModelSettings,
 }
 
 
 class NotesStudy(BaseStudy):
+    METRICS: ClassVar = ["accuracy", "macro_f1", "weighted_f1", "weighted_precision", "log_loss"]
+
     kind: Literal["notes"]
     populations: dict[Name, NotesPopulation]
-    dictionary: OneOrMore[Location] | None = None
+    labels: Labels = Labels()
+    dictionary: Dictionary = Dictionary()
+    segmenter: Literal["rjieba", "jieba"] = "rjieba"
     vectors: Vectors = Vectors()
-    models: dict[str, Any] = Field(["cnn", "ngram", "ensemble"], validate_default=True)
+    models: dict[Name, Any] = Field(["cnn", "ngram", "ensemble"], validate_default=True)
     select_by: Literal["macro_f1", "weighted_f1", "accuracy", "log_loss"] = "macro_f1"
 
     @field_validator("models", mode="before")
     @classmethod
-    def _known_models(cls, listed: Any) -> dict[str, Settings]:
+    def _known_models(cls, listed: Any) -> dict[str, Any]:
         return models.parse_models(listed, MODELS)
+
+    @model_validator(mode="after")
+    def _dated_if_split_by_time(self) -> Self:
+        if self.split.test_from and not self.populations[self.development].date:
+            raise ValueError(
+                "`split.test_from` needs a `date` column in the development population"
+            )
+        return self

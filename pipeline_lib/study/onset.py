@@ -3,12 +3,19 @@
 from datetime import date
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 from pydantic import model_validator as validator
 
 from pipeline_lib.study import models
 from pipeline_lib.study.base import (
     BaseStudy,
+    Day,
     Location,
     Name,
     OneOrMore,
@@ -19,8 +26,6 @@ from pipeline_lib.study.base import (
 from pipeline_lib.study.codes import MIXED, bundled_code_set, normalise_patterns, normalise_system
 
 Months = Annotated[int, Field(gt=0, le=1200)]
-# Left to itself, pydantic would read 20170401 as seconds since 1970.
-Day = Annotated[date, BeforeValidator(lambda day: date.fromisoformat(str(day)))]
 
 
 class TableFiles(Settings):
@@ -83,6 +88,11 @@ class EnrolmentFiles(TableFiles):
     COLUMNS = ("patient_id", "start_date", "end_date")
 
 
+class Recalibration(Settings):
+    intercept: float = 0
+    slope: PositiveFloat = 1
+
+
 class OnsetPopulation(Population):
     format: Literal["table", "omop", "meds", "fhir"] = "table"
     path: Location | None = None
@@ -90,6 +100,7 @@ class OnsetPopulation(Population):
     events: OneOrMore[EventFiles] | None = None
     enrolment: EnrolmentFiles | None = None
     coverage: tuple[Day, Day] | None = None
+    recalibration: Recalibration | None = None
 
     @validator(mode="after")
     def _keys_fit_the_format(self) -> Self:
@@ -168,19 +179,26 @@ class Eligibility(Settings):
 
 
 class Features(Settings):
-    codes: Literal["category", "full"] = "category"
+    codes: Literal["category", "full", "ccs"] = "category"
     min_count: NonNegativeInt = 50
+    descriptions: Location | None = None  # a table of system, code and description
 
 
-MODELS: dict[str, type[Settings]] = {
+SLICE_NETWORKS = ["bg", "cnn_1g", "cnn_lk", "bg_a", "dense_a", "cnn_1g_a", "cnn_lk_a"]
+MODELS: dict[str, type[models.ModelSettings]] = {
     "savehr": models.SavehrSettings,
     "logistic": models.LogisticSettings,
     "lightgbm": models.LightgbmSettings,
-    models.ENSEMBLE: models.EnsembleSettings,
+    "forest": models.ForestSettings,
+    "mlp": models.MlpSettings,
+    **dict.fromkeys(SLICE_NETWORKS, models.SliceNetworkSettings),
+    models.ENSEMBLE: models.ModelSettings,
 }
 
 
 class OnsetStudy(BaseStudy):
+    METRICS: ClassVar = ["auroc", "auprc", "brier", "calibration_slope", "observed_expected"]
+
     kind: Literal["onset"]
     populations: dict[Name, OnsetPopulation]
     outcome: Outcome
@@ -188,12 +206,12 @@ class OnsetStudy(BaseStudy):
     windows: Windows = Windows()
     eligibility: Eligibility = Eligibility()
     features: Features = Features()
-    models: dict[str, Any] = Field(["savehr", "logistic", "lightgbm"], validate_default=True)
+    models: dict[Name, Any] = Field(["savehr", "logistic", "lightgbm"], validate_default=True)
     select_by: Literal["log_loss", "brier", "auroc", "auprc"] = "log_loss"
 
     @field_validator("models", mode="before")
     @classmethod
-    def _known_models(cls, listed: Any) -> dict[str, Settings]:
+    def _known_models(cls, listed: Any) -> dict[str, Any]:
         return models.parse_models(listed, MODELS)
 
     def on_populations_of(self, other: Any) -> Self:

@@ -1,13 +1,16 @@
 """Training progress: a bar in the terminal, and curves in MLflow."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from tqdm import tqdm
 
+from pipeline_lib.storage import Place, write
 from pipeline_lib.tracking.tracker import Tracker
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
@@ -16,15 +19,33 @@ class RunMonitor:
     tracker: Tracker
     run_id: str
     title: str
-    curve: str  # the prefix of its metrics in MLflow
-    latest: str = ""
+    prefix: str = "curves"  # of its metrics in MLflow
+    checkpoint: Place | None = None
+    curves: list[tuple[int, dict[str, float]]] = field(default_factory=list)
+
+    def within(self, part: str) -> "RunMonitor":
+        prefix = f"{self.prefix}/{part.replace(' ', '')}"
+        return RunMonitor(self.tracker, self.run_id, f"{self.title}, {part}", prefix)
+
+    def for_fold(self, fold: int, folds: int) -> "RunMonitor":
+        return self.within(f"fold {fold + 1}") if folds > 1 else self
 
     def track(self, steps: Sequence[T], label: str) -> Iterable[T]:
+        latest = self.curves[-1][1] if self.curves else {}
+        postfix = ", ".join(f"{name} {value:.4f}" for name, value in latest.items())
         # disable=None: no bar where standard error is a log file.
-        return tqdm(
-            steps, f"  {self.title}, {label}", leave=False, disable=None, postfix=self.latest
-        )
+        return tqdm(steps, f"  {self.title}, {label}", leave=False, disable=None, postfix=postfix)
 
     def record(self, step: int, **metrics: float) -> None:
-        self.latest = ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())
-        self.tracker.log_metrics(self.run_id, {self.curve: metrics}, step)
+        self.curves.append((step, metrics))
+        self.tracker.log_metrics(self.run_id, {self.prefix: metrics}, step)
+
+    def keep(self, checkpoint: Callable[[], bytes]) -> None:
+        if self.checkpoint:
+            write(self.checkpoint, checkpoint())
+
+    def kept(self) -> bytes | None:
+        if not self.checkpoint or not self.checkpoint.is_file():
+            return None
+        log.info("  %s: resuming from its checkpoint", self.title)
+        return self.checkpoint.read_bytes()

@@ -1,5 +1,7 @@
 """A study's registered model, its versions and its aliases."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from mlflow.artifacts import download_artifacts
@@ -9,12 +11,16 @@ from mlflow.models import Model
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import Kind
+from pipeline_lib.predictor import Predictor
 from pipeline_lib.tracking.pyfunc import PREDICTOR, save_pyfunc
 from pipeline_lib.tracking.tracker import Tracker
+from pipeline_lib.workspace import fingerprint
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 FINGERPRINT = "cohortline.fingerprint"
 STUDY_RUN = "cohortline.study_run"
+# On a version: the champion that it took over from, which is where `rollback` goes.
+SUCCEEDED = "cohortline.succeeded"
 
 
 class Registry:
@@ -23,25 +29,32 @@ class Registry:
         self.client = tracker.client
         self.name = tracker.study
 
-    def _versions(self) -> list[ModelVersion]:
-        return list(self.client.search_model_versions(f"name = '{self.name}'"))
+    def exclusively(self) -> AbstractContextManager:
+        return self.tracker.workspace.exclusive(f"registry-{fingerprint(self.name)}")
 
-    def _aliases(self) -> dict[str, int]:
+    def _versions(self) -> dict[int, ModelVersion]:
+        found = self.client.search_model_versions(f"name = '{self.name}'")
+        return {int(version.version): version for version in found}
+
+    def aliases(self) -> dict[str, int]:
+        if not self._versions():
+            return {}
         aliases = self.client.get_registered_model(self.name).aliases
         return {alias: int(version) for alias, version in aliases.items()}
 
-    def trained_on(self, fingerprint: str) -> ModelVersion | None:
+    def trained_on(self, key: str) -> ModelVersion | None:
         """The version that the same data, settings and code have already produced."""
-        return next((v for v in self._versions() if v.tags.get(FINGERPRINT) == fingerprint), None)
+        return next((v for v in self._versions().values() if v.tags.get(FINGERPRINT) == key), None)
 
     def register(
         self, predictor: Path, kind: Kind, run_id: str, tags: dict[str, str]
     ) -> ModelVersion:
-        """Safe to repeat: one fingerprint gets one version."""
-        with self.tracker.workspace.lock(f"registry-{self.name}"):
+        """Safe to repeat, and to run twice at once: one fingerprint gets one version."""
+        experiment = self.tracker.experiment_id
+        with self.exclusively():
             if existing := self.trained_on(tags[FINGERPRINT]):
                 return existing
-            logged = self.client.create_logged_model(self.tracker.experiment_id, self.name, run_id)
+            logged = self.client.create_logged_model(experiment, self.name, run_id)
             model = Model(run_id=run_id, model_id=logged.model_id)
             save_pyfunc(predictor, kind, model, predictor.with_name("pyfunc"))
             self.client.log_model_artifacts(logged.model_id, str(predictor.with_name("pyfunc")))
@@ -53,33 +66,44 @@ class Registry:
                 self.name, logged.artifact_location, run_id, tags, model_id=logged.model_id
             )
 
-    def assign_alias(self, version: int) -> str | None:
-        """The first version is the champion. The newest of the others is the challenger."""
-        with self.tracker.workspace.lock(f"registry-{self.name}"):
-            aliases = self._aliases()
-            if aliases.get(CHAMPION) == version:
-                return CHAMPION
-            if CHAMPION in aliases and version < max(aliases.values()):
-                return CHALLENGER if aliases.get(CHALLENGER) == version else None
-            alias = CHALLENGER if CHAMPION in aliases else CHAMPION
-            self.client.set_registered_model_alias(self.name, alias, str(version))
-            return alias
+    def tag(self, version: int, key: str, value: str) -> None:
+        self.client.set_model_version_tag(self.name, str(version), key, value)
 
-    def find(self, wanted: str) -> ModelVersion:
+    def set_alias(self, alias: str, version: int) -> None:
+        self.client.set_registered_model_alias(self.name, alias, str(version))
+
+    def crown(self, version: int) -> None:
+        aliases = self.aliases()
+        if aliases.get(CHAMPION, version) != version:
+            self.tag(version, SUCCEEDED, str(aliases[CHAMPION]))
+        self.set_alias(CHAMPION, version)
+        if aliases.get(CHALLENGER) == version:
+            self.client.delete_registered_model_alias(self.name, CHALLENGER)
+
+    def find(self, wanted: str | int) -> ModelVersion:
         """By alias or by version number."""
-        versions = {str(version.version): version for version in self._versions()}
-        if not versions:
+        if not (versions := self._versions()):
             raise InputError(
                 f"The study '{self.name}' has no model in {self.tracker.workspace.root}. "
                 "Train one with `cohortline run`, or point --workspace at the one that has it."
             )
-        aliases = self._aliases()
-        if (number := str(aliases.get(wanted, wanted))) not in versions:
-            known = ", ".join([*aliases, *sorted(versions, key=int)])
-            raise InputError(f"The study '{self.name}' has no model '{wanted}'. It has: {known}.")
-        return versions[number]
+        aliases = self.aliases()
+        number = int(wanted) if str(wanted).isdecimal() else aliases.get(str(wanted))
+        if number is not None and number in versions:
+            return versions[number]
+        known = ", ".join([*aliases, *map(str, sorted(versions))])
+        remedy = " None has passed the gate. Name one with --model, or `promote` it." * (
+            wanted == CHAMPION
+        )
+        raise InputError(
+            f"The study '{self.name}' has no model '{wanted}'. It has: {known}.{remedy}"
+        )
 
-    def download(self, version: ModelVersion, folder: Path) -> Path:
-        """The version's predictor, which this release's own code then loads."""
-        uri = f"{version.source}/{PREDICTOR}"
-        return Path(download_artifacts(uri, dst_path=str(folder), tracking_uri=self.tracker.uri))
+    @contextmanager
+    def predictor(self, version: ModelVersion) -> Iterator[Predictor]:
+        """Loaded by this release's own code, and not by the copy that the model carries."""
+        with self.tracker.workspace.local_scratch() as folder:
+            uri = f"{version.source}/{PREDICTOR}"
+            yield Predictor(
+                Path(download_artifacts(uri, dst_path=str(folder), tracking_uri=self.tracker.uri))
+            )

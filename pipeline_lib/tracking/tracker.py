@@ -4,14 +4,15 @@ import logging
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from filelock import Timeout
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
 from pydantic_core import to_jsonable_python
 
+from pipeline_lib.errors import InputError
+from pipeline_lib.s3 import S3Path
 from pipeline_lib.workspace import Table, Workspace
 
 PARENT = "mlflow.parentRunId"
@@ -23,7 +24,11 @@ logging.getLogger("mlflow").setLevel(logging.WARNING)
 
 
 def tracking_uri(workspace: Workspace) -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{workspace.root / 'mlflow.db'}"
+    if uri := os.environ.get("MLFLOW_TRACKING_URI"):
+        return uri
+    if isinstance(workspace.root, S3Path):
+        raise InputError("MLflow's database cannot lie on S3. Set MLFLOW_TRACKING_URI.")
+    return f"sqlite:///{workspace.root / 'mlflow.db'}"
 
 
 class Tracker:
@@ -57,7 +62,7 @@ class Tracker:
 
     def start(self, name: str, tags: Mapping[str, str | None]) -> str:
         given = {key: value for key, value in tags.items() if value}
-        given[WORKSPACE] = str(self.workspace.root)
+        given[WORKSPACE] = self.workspace.lock_domain
         return self.client.create_run(self.experiment_id, tags=given, run_name=name).info.run_id
 
     @contextmanager
@@ -67,9 +72,10 @@ class Tracker:
         try:
             yield run_id
         except BaseException as error:
-            self.client.set_terminated(
-                run_id, "FAILED" if isinstance(error, Exception) else "KILLED"
-            )
+            with suppress(Exception):  # MLflow may be what failed
+                self.client.set_terminated(
+                    run_id, "FAILED" if isinstance(error, Exception) else "KILLED"
+                )
             raise
         if finish:
             self.client.set_terminated(run_id)
@@ -78,15 +84,16 @@ class Tracker:
         """Marks as killed the runs whose process died without a chance to say so."""
         for run in self.client.search_runs([self.experiment_id], "status = 'RUNNING'"):
             tags = run.data.tags
-            if LOCK not in tags or tags[WORKSPACE] != str(self.workspace.root):
+            ours = LOCK in tags and tags[WORKSPACE] == self.workspace.lock_domain
+            if not ours or self.workspace.is_locked(tags[LOCK]):
                 continue
-            try:
-                with self.workspace.lock(tags[LOCK]).acquire(blocking=False):
-                    if self.client.get_run(run.info.run_id).info.status == "RUNNING":
-                        for run_id in filter(None, [run.info.run_id, tags.get(PARENT)]):
-                            self.client.set_terminated(run_id, "KILLED")
-            except Timeout:
-                continue
+            if self.client.get_run(run.info.run_id).info.status == "RUNNING":
+                for run_id in filter(None, [run.info.run_id, tags.get(PARENT)]):
+                    self.client.set_terminated(run_id, "KILLED")
+
+    def address(self, run_id: str) -> str:
+        """Within MLflow's UI."""
+        return f"#/experiments/{self.experiment_id}/runs/{run_id}"
 
     def log_settings(self, run_id: str, settings: Any) -> None:
         flat = _flatten(to_jsonable_python(settings))
@@ -123,10 +130,3 @@ def _flatten(nested: Mapping[str, Any], joint: str = ".") -> dict[str, Any]:
         else:
             flat[key] = value
     return flat
-
-
-def masked(summary: Any) -> Any:
-    """Hides counts of 1-10, which could single patients out."""
-    if isinstance(summary, Mapping):
-        return {key: masked(value) for key, value in summary.items()}
-    return "1-10" if type(summary) is int and 1 <= summary <= 10 else summary

@@ -72,21 +72,28 @@ class Folds:
         )
 
 
-def make_folds(fitting: Examples, calibrating: Examples, few: bool, seed: int) -> Folds:
-    """The validation split is the one fold, unless it is too small to calibrate on.
+def deal(
+    groups: list[pa.Array], labels: list[np.ndarray], parts: int, seed: int
+) -> list[np.ndarray]:
+    """Each row's part, for tables that share groups. A group stays whole, and labels spread evenly."""
+    distinct = pc.unique(pa.concat_arrays(groups)).sort()
+    numbers = [pc.index_in(each, distinct).to_numpy() for each in groups]
+    strata = np.zeros((len(groups), len(distinct)), np.int64)
+    for row, number, label in zip(strata, numbers, labels, strict=True):
+        np.maximum.at(row, number, label)
+    order = np.lexsort([np.random.default_rng(seed).random(len(distinct)), *strata])
+    part_of_group = np.argsort(order) % parts
+    return [part_of_group[number] for number in numbers]
 
-    Then `train` and `validation` are dealt into folds by group, each label evenly. `test` takes no
-    part either way.
+
+def make_folds(fitting: Examples, calibrating: Examples, count: int, seed: int) -> Folds:
+    """One fold is the validation split. More are dealt from train and validation together.
+
+    `test` takes no part either way.
     """
     both = [each.where(each.in_split("train", "validation")) for each in (fitting, calibrating)]
-    if not few:
+    if count == 1:
         folds = [np.where(each.in_split("validation"), 0, -1) for each in both]
-        return Folds(1, both[0], folds[0], both[1], folds[1])
-    groups = pc.unique(pa.concat_arrays([each.groups for each in both])).sort()
-    numbers = [pc.index_in(each.groups, groups).to_numpy() for each in both]
-    labels = np.zeros((2, len(groups)), np.int64)
-    for row, each, number in zip(labels, both, numbers, strict=True):
-        np.maximum.at(row, number, each.labels)
-    order = np.lexsort([np.random.default_rng(seed).random(len(groups)), *labels])
-    fold_of_group = np.argsort(order) % FOLDS
-    return Folds(FOLDS, both[0], fold_of_group[numbers[0]], both[1], fold_of_group[numbers[1]])
+    else:
+        folds = deal([each.groups for each in both], [each.labels for each in both], count, seed)
+    return Folds(count, both[0], folds[0], both[1], folds[1])

@@ -1,7 +1,6 @@
 """What every model offers, whichever library fits it."""
 
 from abc import ABC, abstractmethod
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,10 +29,10 @@ class Learner(ABC):
         """Uncalibrated scores, with a column for each class."""
 
     @abstractmethod
-    def save(self, file: Path) -> None: ...
+    def to_bytes(self) -> bytes: ...
 
     @abstractmethod
-    def load(self, file: Path) -> None: ...
+    def load(self, content: bytes) -> None: ...
 
 
 class ArrayLearner(Learner):
@@ -41,11 +40,11 @@ class ArrayLearner(Learner):
 
     weights: dict[str, np.ndarray]
 
-    def save(self, file: Path) -> None:
-        file.write_bytes(safetensors.numpy.save(self.weights))
+    def to_bytes(self) -> bytes:
+        return safetensors.numpy.save(self.weights)
 
-    def load(self, file: Path) -> None:
-        self.weights = safetensors.numpy.load(file.read_bytes())
+    def load(self, content: bytes) -> None:
+        self.weights = safetensors.numpy.load(content)
 
 
 def two_columns(log_odds: np.ndarray) -> np.ndarray:

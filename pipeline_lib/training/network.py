@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,11 +27,6 @@ class NetworkLearner(Learner):
         torch.manual_seed(seed)
         device = loop.best_device()
         self.network = self.new_network().to(device)
-        # Starting at the classes' frequencies saves the first epoch from learning only those.
-        counts = np.bincount(train.labels, minlength=len(self.encoder.classes)) + 1
-        self.network.get_parameter("output.bias").data.copy_(
-            torch.tensor(counts / len(train)).log()
-        )
         schedule = {
             field.name: getattr(self.settings, field.name) for field in fields(loop.Schedule)
         }
@@ -45,12 +39,12 @@ class NetworkLearner(Learner):
     def logits(self, inputs: Any) -> np.ndarray:
         return loop.predict(self.network, self.batches(inputs, loop.best_device()))
 
-    def save(self, file: Path) -> None:
+    def to_bytes(self) -> bytes:
         # Copies, because cuDNN keeps a GRU's weights as views of one buffer.
         weights = {name: value.cpu().clone() for name, value in self.network.state_dict().items()}
-        file.write_bytes(safetensors.torch.save(weights))
+        return safetensors.torch.save(weights)
 
-    def load(self, file: Path) -> None:
+    def load(self, content: bytes) -> None:
         self.network = self.new_network()
-        self.network.load_state_dict(safetensors.torch.load(file.read_bytes()))
+        self.network.load_state_dict(safetensors.torch.load(content))
         self.network.to(loop.best_device())

@@ -7,7 +7,8 @@ from textwrap import indent
 
 from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
-from pipeline_lib.kind import Kind
+from pipeline_lib.kind import Kind, Tables
+from pipeline_lib.storage import write_json
 from pipeline_lib.study.base import UnknownName
 from pipeline_lib.study.load import Study
 from pipeline_lib.workspace import Table
@@ -24,9 +25,16 @@ def build_populations(
     for name in names:
         log.info("Building %s / %s", kind.study.name, name)
         tables[name] = kind.build(name, engine, as_of)
-        if kind.study.populations[name].role != "scoring":
+        role = kind.study.populations[name].role
+        latest = engine.workspace.folder("latest") / f"{kind.study.name}/{name}-{role}.json"
+        write_json(latest, references(tables[name]))  # for `clean` to spare
+        if role != "scoring":
             log.info("%s", indent(kind.describe(tables[name]), "  "))
     return tables
+
+
+def references(tables: Tables) -> dict[str, list[str]]:
+    return {name: [table.name, table.fingerprint] for name, table in tables.items()}
 
 
 def require_population(study: Study, name: str) -> None:

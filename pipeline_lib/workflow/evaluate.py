@@ -1,53 +1,142 @@
-"""Measures a model on labelled populations."""
+"""Measures models on labelled populations, and puts the results in MLflow."""
 
 import logging
-from collections.abc import Mapping
+import statistics
+from collections.abc import Callable, Mapping
 from datetime import date
 from functools import cache
+from typing import Any
 
 from pipeline_lib.engine import Engine
-from pipeline_lib.kind import EvaluationSet, Tables
+from pipeline_lib.errors import InputError
+from pipeline_lib.evaluation.assessment import Assessment
+from pipeline_lib.kind import Kind, Tables
 from pipeline_lib.predictor import Predictor
+from pipeline_lib.privacy import masked
+from pipeline_lib.report.run import Findings, render_report
 from pipeline_lib.study.load import Study
-from pipeline_lib.tracking.tracker import masked
+from pipeline_lib.tracking.tracker import Tracker
 from pipeline_lib.workflow.build import build_populations
+from pipeline_lib.workflow.fitting import Fitting
 from pipeline_lib.workflow.registered import registered_model
 
 log = logging.getLogger(__name__)
-Results = dict[str, dict[str, float | None]]
+RESULT, REPORT = "result.json", "report.html"
 
 
-def measure(predictor: Predictor, sets: Mapping[str, EvaluationSet]) -> Results:
-    return {
-        name: predictor.kind.metrics(
-            each.examples.labels, predictor.probabilities(each.examples.inputs)
+def assess(
+    kind: Kind,
+    predictors: Mapping[str, Predictor],
+    best: str,
+    tables: Mapping[str, Tables],
+    tables_of: Callable[[str], Tables],
+    cross_validation: Mapping[str, Any],
+) -> Findings:
+    study, encoder, sets = kind.study, predictors[best].encoder, {}
+    for name in filter(tables.__contains__, study.evaluated_populations):
+        sets.update(
+            kind.evaluation_sets(encoder, name, tables[name], lambda: tables_of(study.development))
         )
-        for name, each in sets.items()
+    assessments = {
+        name: Assessment(
+            one,
+            {m: p.scores(one.examples) for m, p in predictors.items()},
+            study.bootstrap,
+            study.seed,
+        )
+        for name, one in sets.items()
     }
+    return Findings(kind, tables, assessments, predictors, best, cross_validation)
+
+
+def cross_validate(fitting: Fitting) -> dict[str, dict[str, dict[str, float | None]]]:
+    """By model and set: each metric's mean over the outer folds, and its standard deviation."""
+    results: dict[str, dict[str, list]] = {}
+    for outer in fitting.outer_folds:
+        sets = outer.kind.evaluation_sets(
+            outer.encoder, outer.study.development, outer.tables, dict
+        )
+        for model in outer.study.models:
+            predictor = outer.predictor(model)
+            for name, one in sets.items():
+                key = name.replace("test", "cross_validation", 1)
+                results.setdefault(model, {}).setdefault(key, []).append(
+                    predictor.scores(one.examples).metrics()
+                )
+    return {
+        model: {key: _spread(folds) for key, folds in sets.items()}
+        for model, sets in results.items()
+    }
+
+
+def _spread(folds: list[dict[str, float | None]]) -> dict[str, float | None]:
+    summary = {}
+    for metric in folds[0]:
+        values = [value for fold in folds if (value := fold[metric]) is not None]
+        whole = len(values) == len(folds)
+        summary[metric] = statistics.mean(values) if whole else None
+        summary[f"{metric}_sd"] = statistics.stdev(values) if whole else None
+    return summary
+
+
+def log_findings(
+    findings: Findings,
+    tracker: Tracker,
+    run_id: str,
+    model_runs: Mapping[str, str],
+    more: dict[str, Any],
+) -> dict[str, Any]:
+    """Each model's metrics go on its own run. The best one's, and the report, go on `run_id`."""
+    sets, metrics, intervals = findings.assessments, {}, {}
+    for model in findings.predictors:
+        metrics[model] = {name: one.metrics[model] for name, one in sets.items()}
+        metrics[model] |= findings.cross_validation.get(model, {})
+        intervals[model] = {name: one.intervals(model) for name, one in sets.items()}
+    for run, model in {
+        **{run: model for model, run in model_runs.items()},
+        run_id: findings.best,
+    }.items():
+        tracker.log_metrics(run, metrics[model])
+        tracker.log_metrics(run, intervals[model])
+    report, figures = render_report(findings)
+    tracker.log_metrics(run_id, figures)
+    tracker.client.log_text(run_id, report.decode(), REPORT)
+    tracker.client.set_tag(run_id, "best_model", findings.best)
+    result = {
+        "best": findings.best,
+        "metrics": metrics,
+        "intervals": intervals,
+        "sets": {name: masked(one.on.facts) for name, one in sets.items()},
+        "run_id": run_id,
+        "report": f"{tracker.client.get_run(run_id).info.artifact_uri}/{REPORT}",
+    } | more
+    tracker.client.log_dict(run_id, result, RESULT)
+    return result
 
 
 def evaluate_registered(
     study: Study, population: str, wanted: str, engine: Engine, as_of: date | None
-) -> tuple[Results, dict[str, dict]]:
-    """The metrics, and the facts of each set. Of the development population, only `test` counts."""
+) -> dict[str, Any]:
+    """Of the development population, only `test` counts."""
     role = "development" if population == study.development else "external"
     with registered_model(study, wanted, engine.workspace, population, role) as model:
-        kind, tracker = model.kind, model.tracker
+        kind, tracker, name = model.kind, model.tracker, model.predictor.name
+        if population not in kind.study.evaluated_populations:
+            raise InputError(
+                f"The model was trained on all of '{population}'. Name another population."
+            )
 
         @cache
-        def tables(name: str = study.development) -> Tables:
+        def tables_of(name: str) -> Tables:
             return build_populations(kind, [name], engine, as_of)[name]
 
-        kind.require_complete(population, tables(population))
-        sets = kind.evaluation_sets(model.predictor.encoder, population, tables(population), tables)
-        results = measure(model.predictor, sets)
-
-    facts = {name: masked(each.facts) for name, each in sets.items()}
-    name = f"version {model.version} on {population}"
-    with tracker.watching(tracker.start(name, {"model_version": str(model.version)})) as run_id:
-        tracker.log_settings(run_id, {"population": population, "as_of": as_of})
-        tracker.log_tables(run_id, {population: tables(population)})
-        tracker.log_metrics(run_id, results)
-        tracker.client.log_dict(run_id, {"metrics": results, "sets": facts}, "result.json")
-    log.info("Evaluated version %s (%s)", model.version, model.predictor.name)
-    return results, facts
+        tables = {population: tables_of(population)}
+        kind.require_complete(population, tables[population])
+        findings = assess(kind, {name: model.predictor}, name, tables, tables_of, {})
+        tags = {"model_version": str(model.version)}
+        with tracker.watching(
+            tracker.start(f"version {model.version} on {population}", tags)
+        ) as run_id:
+            tracker.log_settings(run_id, {"population": population, "as_of": as_of})
+            tracker.log_tables(run_id, tables)
+            return log_findings(findings, tracker, run_id, {}, {"version": model.version})

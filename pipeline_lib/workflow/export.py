@@ -1,20 +1,19 @@
-"""A cohort in the MEDS label schema, for other tools to train on."""
+"""Tables for use elsewhere: a cohort in the MEDS label schema, and a dictionary to review."""
 
 from datetime import date, datetime, time, timedelta
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import kind_of
+from pipeline_lib.notes.dictionary import for_review
 from pipeline_lib.onset.calendar import add_months
+from pipeline_lib.storage import Place, write, write_parquet
 from pipeline_lib.study.load import Study
 from pipeline_lib.workflow.build import build_populations, require_population
 from pipeline_lib.workflow.output import check_destination
-from pipeline_lib.workspace import replacing
 
 LABELS = pa.schema(
     {"subject_id": pa.int64(), "prediction_time": pa.timestamp("us"), "boolean_value": pa.bool_()}
@@ -22,14 +21,12 @@ LABELS = pa.schema(
 
 
 def export_labels(
-    study: Study, population: str, out: Path, engine: Engine, as_of: date | None
+    study: Study, population: str, out: Place, engine: Engine, as_of: date | None
 ) -> int:
     require_population(study, population)
     if study.kind != "onset" or study.populations[population].role == "scoring":
         raise InputError("Only a development or external population of an onset study has labels.")
-    if out.suffix != ".parquet":
-        raise InputError(f"--out {out}: MEDS labels are written as .parquet.")
-    check_destination(out, study)
+    check_destination(out, study, (".parquet",))
     kind = kind_of(study)
     tables = build_populations(kind, [population], engine, as_of)[population]
     kind.require_complete(population, tables)
@@ -48,6 +45,17 @@ def export_labels(
     ]
     columns = [cohort["patient_id"], pa.array(last_moments).take(days.indices), cohort["label"]]
     labels = pa.table(columns, LABELS.names).cast(LABELS)
-    with replacing(out) as draft:
-        pq.write_table(labels.sort_by([(name, "ascending") for name in LABELS.names]), draft)
+    write_parquet(out, labels.sort_by([(name, "ascending") for name in LABELS.names]))
     return len(labels)
+
+
+def export_dictionary(study: Study, out: Place, engine: Engine, as_of: date | None) -> int:
+    if study.kind != "notes" or not study.dictionary.mine:
+        raise InputError("Only a notes study with `dictionary.mine` on has a mined dictionary.")
+    check_destination(out, study, (".tsv", ".txt"))
+    if out.is_file():
+        raise InputError(f"{out} exists already, and may hold somebody's edits. Name another file.")
+    tables = build_populations(kind_of(study), [study.development], engine, as_of)
+    text = for_review(tables[study.development]["dictionary"])
+    write(out, text.encode())
+    return text.count("\n") - 1

@@ -1,7 +1,7 @@
 """Writes scores to the file that the user named, all at once or not at all."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import pyarrow as pa
@@ -10,35 +10,47 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from pipeline_lib.errors import InputError
+from pipeline_lib.storage import Place, open_file, parquet_files, place, replacing
 from pipeline_lib.study.load import Study
-from pipeline_lib.workspace import parquet_files, replacing
+
+SCORE_FILES = (".parquet", ".csv", "")
 
 
-def check_destination(out: Path, study: Study) -> None:
+def check_destination(out: Place, study: Study, suffixes: tuple[str, ...] = SCORE_FILES) -> None:
     if out.is_dir():
-        raise InputError(f"--out {out} is a folder. Name a file, such as {out / 'scores.parquet'}.")
-    if out.suffix.lower() not in ("", ".csv", ".parquet", ".pq"):
-        raise InputError(f"--out {out}: scores are written as .parquet or .csv.")
-    target = out.resolve()
-    for location in map(Path, _paths_in(study.model_dump(include={"populations"}))):
-        if target.is_relative_to(location.resolve()) or target.match(str(location.resolve())):
+        raise InputError(
+            f"--out {out} is a folder. Name a file, such as {out / f'out{suffixes[0]}'}."
+        )
+    if out.suffix.lower() not in suffixes:
+        raise InputError(f"--out {out}: this is written as {' or '.join(filter(None, suffixes))}.")
+    target = _real(out)
+    for source in map(
+        _real, map(place, _paths_in(study.model_dump(include={"populations", "dictionary"})))
+    ):
+        if f"{target}/".startswith(f"{source}/") or PurePath(target).match(source):
             raise InputError(f"--out {out} lies among the study's sources. Name another place.")
+
+
+def _real(where: Place) -> str:
+    return str(where.resolve() if isinstance(where, Path) else where)
 
 
 def _paths_in(settings: Any) -> Iterator[str]:
     if isinstance(settings, dict | list):
         for value in settings.values() if isinstance(settings, dict) else settings:
             yield from _paths_in(value)
-    elif isinstance(settings, str) and Path(settings).is_absolute():
+    elif isinstance(settings, str) and (
+        Path(settings).is_absolute() or settings.startswith("s3://")
+    ):
         yield settings
 
 
-def publish(parts: Path, schema: pa.Schema, out: Path) -> None:
+def publish(parts: Place, schema: pa.Schema, out: Place) -> None:
     as_csv = out.suffix.lower() == ".csv"
     new_writer = pyarrow.csv.CSVWriter if as_csv else pq.ParquetWriter
     with replacing(out) as draft, new_writer(draft, schema) as writer:
         for part in parquet_files(parts):
-            for batch in pq.ParquetFile(part).iter_batches():
+            for batch in pq.ParquetFile(open_file(part)).iter_batches(columns=schema.names):
                 scores = pa.table(batch).cast(schema)
                 writer.write_table(_as_plain_text(scores) if as_csv else scores)
 

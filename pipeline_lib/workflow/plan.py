@@ -1,6 +1,7 @@
-"""One retrain's folder in the workspace, through which its steps hand each other their work."""
+"""One run's folder in the workspace, through which its steps hand each other their work."""
 
 import re
+import time
 from datetime import date
 from functools import cached_property
 from typing import Any
@@ -8,9 +9,10 @@ from typing import Any
 from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import kind_of
+from pipeline_lib.storage import read_json, remove, write_json
 from pipeline_lib.study.load import Study, study_from_dict
-from pipeline_lib.workflow.build import build_populations
-from pipeline_lib.workspace import Table, Workspace, fingerprint, read_json, write_json
+from pipeline_lib.workflow.build import build_populations, references
+from pipeline_lib.workspace import Table, Workspace, fingerprint
 
 
 class Plan:
@@ -23,14 +25,18 @@ class Plan:
         self.folder = workspace.folder("retrains") / self.key
 
     def start(self, study: Study, as_of: date | None) -> None:
-        self.note("plan", {"study": study, "as_of": as_of})
+        remove(self.folder)  # a DAG run that was cleared starts afresh
+        self.note("plan", {"study": study, "as_of": as_of, "started": time.time()})
 
     def note(self, name: str, value: Any) -> None:
         write_json(self.folder / f"{name}.json", value)
 
+    def has(self, name: str) -> bool:
+        return (self.folder / f"{name}.json").is_file()
+
     def recall(self, name: str) -> Any:
         path = self.folder / f"{name}.json"
-        if not path.exists():
+        if not path.is_file():
             raise InputError(f"{path} is missing: an earlier step left no output. Run it again.")
         return read_json(path)
 
@@ -46,8 +52,7 @@ class Plan:
     def build(self, populations: list[str], engine: Engine) -> None:
         built = build_populations(kind_of(self.study), populations, engine, self.as_of)
         for population, tables in built.items():
-            named = {name: [table.name, table.fingerprint] for name, table in tables.items()}
-            self.note(f"tables-{population}", named)
+            self.note(f"tables-{population}", references(tables))
 
     @cached_property
     def tables(self) -> dict[str, dict[str, Table]]:

@@ -34,8 +34,7 @@ def registered_model(
     tracker = Tracker(workspace, study.name)
     registry = Registry(tracker)
     version = registry.find(wanted)
-    with workspace.scratch() as scratch:
-        predictor = Predictor(registry.download(version, scratch))
+    with registry.predictor(version) as predictor:
         if predictor.study.kind != study.kind:
             raise InputError(
                 f"The model '{study.name}' is of kind {predictor.study.kind}, not {study.kind}. "

@@ -1,44 +1,40 @@
-"""From built tables to a registered model: prepare, train, evaluate and register.
+"""From built tables to a champion: prepare, train, evaluate, register and promote.
 
 `run` takes these steps in one process, and a DAG takes each in a task. Each can be repeated.
 """
 
 import logging
-import shutil
 import time
 import uuid
 from datetime import date, datetime
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-from mlflow.entities.model_registry import ModelVersion
-
 from pipeline_lib import __version__
 from pipeline_lib.engine import Engine
-from pipeline_lib.kind import Encoder, EvaluationSet, kind_of
-from pipeline_lib.predictor import Predictor, describe_model, weights_file
+from pipeline_lib.evaluation.metrics import LOWER_IS_BETTER
+from pipeline_lib.kind import kind_of
+from pipeline_lib.privacy import masked
+from pipeline_lib.storage import read_json
 from pipeline_lib.study.load import Study
-from pipeline_lib.study.models import ENSEMBLE
+from pipeline_lib.study.models import ENSEMBLE, ModelSettings
 from pipeline_lib.tracking.monitor import RunMonitor
 from pipeline_lib.tracking.registry import FINGERPRINT, STUDY_RUN, Registry
-from pipeline_lib.tracking.tracker import LOCK, PARENT, Tracker, masked
-from pipeline_lib.training.calibration import calibrate
-from pipeline_lib.training.examples import Folds
-from pipeline_lib.workflow.evaluate import measure
+from pipeline_lib.tracking.tracker import LOCK, PARENT, Tracker
+from pipeline_lib.workflow import promotion
+from pipeline_lib.workflow.evaluate import RESULT, assess, cross_validate, log_findings
+from pipeline_lib.workflow.fitting import Fitting
 from pipeline_lib.workflow.plan import Plan
-from pipeline_lib.workspace import fingerprint, read_json, source_code
+from pipeline_lib.workspace import fingerprint, source_code
 
 log = logging.getLogger(__name__)
-RESULT = "result.json"
 
 
 def run_study(study: Study, engine: Engine, as_of: date | None) -> dict[str, Any]:
-    plan = Plan(
-        engine.workspace, f"{study.name}-{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
-    )
-    plan.start(study, as_of)
+    key = f"{study.name}-{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
+    plan = Plan(engine.workspace, key)
     with engine:
+        plan.start(study, as_of)
         plan.build(study.labelled_populations, engine)
     retrain = Retrain(plan)
     with plan.workspace.lock(plan.key):
@@ -47,7 +43,8 @@ def run_study(study: Study, engine: Engine, as_of: date | None) -> dict[str, Any
                 retrain.train(model)
             retrain.evaluate()
             retrain.register()
-    return retrain.result()
+        retrain.promote()
+    return plan.recall("result")
 
 
 class Retrain:
@@ -55,7 +52,8 @@ class Retrain:
         self.plan = plan
         self.study = plan.study
         self.kind = kind_of(plan.study)
-        self.development = plan.tables[plan.study.development]
+        folder = plan.workspace.folder("fits") / self.fingerprint
+        self.fitting = Fitting(self.kind, plan.tables[plan.study.development], folder)
         self.tracker = Tracker(plan.workspace, plan.study.name)
         self.registry = Registry(self.tracker)
         self.tracker.close_orphans()
@@ -63,24 +61,21 @@ class Retrain:
     @cached_property
     def fingerprint(self) -> str:
         """Of all that decides the result: the tables, the settings and our code."""
+        reading = {"id_space", "label_map"}
         tables = {
-            name: [self.study.populations[name].id_space, [t.fingerprint for t in named.values()]]
+            name: [
+                self.study.populations[name].model_dump(include=reading),
+                [t.fingerprint for t in named.values()],
+            ]
             for name, named in self.plan.tables.items()
         }
-        elsewhere = {"populations", "dictionary", "description", "schedule"}
-        settings = self.study.model_dump(exclude=elsewhere)
+        elsewhere = {"populations", "dictionary", "description", "schedule", "scoring"}
         logic = [self.study.kind, "training", "evaluation", "workflow", "predictor.py"]
-        return fingerprint(tables, settings, [source_code(part) for part in logic])
+        return fingerprint(
+            tables, self.study.model_dump(exclude=elsewhere), list(map(source_code, logic))
+        )
 
     @cached_property
-    def encoder(self) -> Encoder:
-        return self.kind.load_encoder(self.plan.folder / "encoder")
-
-    @cached_property
-    def folds(self) -> Folds:
-        return self.kind.folds(self.encoder, self.development)
-
-    @property
     def run_id(self) -> str:
         return self.plan.recall("run")
 
@@ -92,11 +87,15 @@ class Retrain:
             log.info(
                 "Nothing has changed since version %s, so nothing is trained.", version.version
             )
-            self._conclude(version)
+            self.plan.note("version", int(version.version))
             return False
         log.info("Fitting the vocabulary")
-        self.kind.fit_encoder(self.development).save(self.plan.folder / "encoder")
-        folds = self.folds.count
+        self.plan.note("fits", self.fingerprint)
+        with self.plan.workspace.lock(self.fingerprint):
+            self.fitting.prepare()
+            folds = self.fitting.folds.count
+            for outer in self.fitting.outer_folds:
+                outer.prepare()
 
         tags = {LOCK: lock, FINGERPRINT: self.fingerprint, "cohortline.version": __version__}
         run_id = self.tracker.start(
@@ -113,7 +112,7 @@ class Retrain:
         return True
 
     def _table_summaries(self) -> dict[str, Any]:
-        private = ("days", "first_dropped")
+        private = ("days", "first_dropped", "kept")
         return {
             f"{population}/{name}": masked(
                 {k: v for k, v in table.summary.items() if k not in private}
@@ -123,97 +122,84 @@ class Retrain:
             if table.summary
         }
 
-    def train(self, model: str) -> None:
-        lock, started = f"{self.plan.key}-{model}", time.monotonic()
-        with self.plan.workspace.lock(lock), self.tracker.watching(self.run_id, finish=False):
-            run_id = self.tracker.start(model, {PARENT: self.run_id, LOCK: lock})
-            with self.tracker.watching(run_id):
-                self.tracker.log_settings(run_id, self.study.models[model])
-                self.tracker.log_tables(run_id, {self.study.development: self.development})
-                if model == ENSEMBLE:
-                    members = [name for name in self.study.models if name != ENSEMBLE]
-                else:
-                    members = [model]
-                    self._fit(model, run_id)
-                logits = [np.load(self.plan.folder / f"held-out-{name}.npy") for name in members]
-                labels = self.folds.calibration_labels
-                calibration = calibrate(logits, labels)
-                metrics = self.kind.metrics(labels, calibration.probabilities(logits))
-                seconds = time.monotonic() - started
-                self.tracker.log_metrics(run_id, {"held_out": metrics, "seconds": seconds})
-                description = describe_model(
-                    self.study, model, members, self.folds.count, calibration
-                )
-                self.plan.note(f"model-{model}", description)
-                self.plan.note(f"trained-{model}", {"run_id": run_id, "held_out": metrics})
+    def train(self, model: str) -> str:
+        """Returns the model's run."""
+        workspace, tracker, started = self.plan.workspace, self.tracker, time.monotonic()
+        lock = f"{self.plan.key}-{model}"
+        # A second retrain of the same data waits at the second lock, and then finds the work done.
+        with (
+            workspace.lock(lock),
+            workspace.lock(f"{self.fingerprint}-{model}"),
+            tracker.watching(self.run_id, finish=False),
+            tracker.watching(tracker.start(model, {PARENT: self.run_id, LOCK: lock})) as run_id,
+        ):
+            tracker.log_tables(run_id, {self.study.development: self.fitting.tables})
+            monitor = RunMonitor(tracker, run_id, model)
+            tracker.log_settings(run_id, self._settings(self.fitting, model, monitor, lock))
+            metrics = self.fitting.train(model, monitor)
+            for number, outer in enumerate(self.fitting.outer_folds, 1):
+                self._settings(outer, model, monitor.within(f"outer {number}"), lock)
+                outer.train(model, monitor.within(f"outer {number}"))
+            seconds = time.monotonic() - started
+            tracker.log_metrics(run_id, {"held_out": metrics, "seconds": seconds})
+            self.plan.note(f"trained-{model}", {"run_id": run_id, "held_out": metrics})
         key = self.study.select_by
         log.info("Trained %s in %.0f s: held-out %s %.4f", model, seconds, key, metrics[key])
+        return run_id
 
-    def _fit(self, model: str, run_id: str) -> None:
-        folds, logits = self.folds, []
-        for fold in range(folds.count):
-            monitor = RunMonitor(self.tracker, run_id, model, "curves")
-            if folds.count > 1:
-                monitor.title += f", fold {fold + 1}/{folds.count}"
-                monitor.curve += f"/fold{fold + 1}"
-            learner = self.kind.learner(model, self.encoder)
-            learner.fit(folds.train(fold), folds.held_out(fold), self.study.seed + fold, monitor)
-            file = weights_file(self.plan.folder, model, fold, learner)
-            file.parent.mkdir(parents=True, exist_ok=True)
-            learner.save(file)
-            logits.append(learner.logits(folds.to_calibrate(fold).inputs))
-        np.save(self.plan.folder / f"held-out-{model}.npy", np.concatenate(logits))
+    def _settings(
+        self, fitting: Fitting, model: str, monitor: RunMonitor, lock: str
+    ) -> ModelSettings:
+        if not self.study.search_space(model):
+            return fitting.chosen_settings(model, lambda: self.study.models[model])
+        from pipeline_lib.workflow.tuning import tune
+
+        return fitting.chosen_settings(model, lambda: tune(fitting, model, monitor, lock))
 
     def evaluate(self) -> None:
-        from pipeline_lib.evaluation.metrics import LOWER_IS_BETTER
-
+        log.info("Evaluating")
         with self.tracker.watching(self.run_id, finish=False):
             trained = {model: self.plan.recall(f"trained-{model}") for model in self.study.models}
             key = self.study.select_by
             held_out = {model: record["held_out"][key] for model, record in trained.items()}
             best = (min if key in LOWER_IS_BETTER else max)(held_out, key=held_out.__getitem__)
-
-            sets: dict[str, EvaluationSet] = {}
-            for name, tables in self.plan.tables.items():
-                if name != self.study.development or self.study.split.test > 0:
-                    sets |= self.kind.evaluation_sets(
-                        self.encoder, name, tables, lambda: self.development
-                    )
-            metrics = {}
-            for model, record in trained.items():
-                metrics[model] = measure(Predictor(self.plan.folder, f"model-{model}.json"), sets)
-                self.tracker.log_metrics(record["run_id"], metrics[model])
-            result = {
-                "best": best,
-                "metrics": metrics,
-                "selection": {"by": key, "held_out": held_out},
-                "sets": {name: masked(each.facts) for name, each in sets.items()},
-                "run_id": self.run_id,
-            }
-            self.tracker.log_metrics(self.run_id, metrics[best])
-            self.tracker.client.set_tag(self.run_id, "best_model", best)
-            self.tracker.client.log_dict(self.run_id, result, RESULT)
+            predictors = {model: self.fitting.predictor(model) for model in trained}
+            tables = self.plan.tables
+            findings = assess(
+                self.kind,
+                predictors,
+                best,
+                tables,
+                tables.__getitem__,
+                cross_validate(self.fitting),
+            )
+            runs = {model: record["run_id"] for model, record in trained.items()}
+            selection = {"selection": {"by": key, "held_out": held_out}}
+            log_findings(findings, self.tracker, self.run_id, runs, selection)
             self.plan.note("best", best)
 
     def register(self) -> None:
-        best, source = self.plan.recall("best"), self.plan.folder
-        with self.tracker.watching(self.run_id), self.plan.workspace.scratch() as scratch:
-            predictor = scratch / "predictor"
-            members = self.plan.recall(f"model-{best}")["members"]
-            for part in ["encoder", *(f"members/{member}" for member in members)]:
-                shutil.copytree(source / part, predictor / part)
-            shutil.copy(source / f"model-{best}.json", predictor / "model.json")
+        best = self.plan.recall("best")
+        with self.tracker.watching(self.run_id), self.plan.workspace.local_scratch() as scratch:
+            self.fitting.package(best, scratch / "predictor")
             tags = {FINGERPRINT: self.fingerprint, STUDY_RUN: self.run_id, "model": best}
             run_id = self.plan.recall(f"trained-{best}")["run_id"]
-            self._conclude(self.registry.register(predictor, self.kind, run_id, tags))
+            version = self.registry.register(scratch / "predictor", self.kind, run_id, tags)
+            self.plan.note("version", int(version.version))
 
-    def _conclude(self, version: ModelVersion) -> None:
-        number = int(version.version)
-        with self.plan.workspace.scratch() as scratch:
-            self.tracker.client.download_artifacts(version.tags[STUDY_RUN], RESULT, str(scratch))
+    def promote(self) -> bool:
+        """True if this retrain has given the study a new champion."""
+        number = self.plan.recall("version")
+        run_id = self.registry.find(number).tags[STUDY_RUN]
+        with self.plan.workspace.local_scratch() as scratch:
+            self.tracker.client.download_artifacts(run_id, RESULT, str(scratch))
             result = read_json(scratch / RESULT)
-        alias = self.registry.assign_alias(number)
-        self.plan.note("result", result | {"version": number, "alias": alias})
-
-    def result(self) -> dict[str, Any]:
-        return self.plan.recall("result")
+        metrics = result["metrics"][result["best"]]
+        decision, fresh = promotion.decide(self.plan, self.registry, number, metrics)
+        alias = {version: alias for alias, version in sorted(self.registry.aliases().items())}.get(
+            number
+        )
+        self.plan.note(
+            "result", result | {"version": number, "alias": alias, "promotion": decision}
+        )
+        return decision["promoted"] and (fresh or self.plan.has("run"))

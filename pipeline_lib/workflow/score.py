@@ -1,64 +1,140 @@
-"""Scores a population in Spark, over Arrow batches."""
+"""Scores a population in Spark, over Arrow batches, with one version of the model."""
 
+import json
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import date
-from functools import lru_cache, partial
-from pathlib import Path
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
+from pydantic_core import to_json
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from pipeline_lib.engine import Engine
+from pipeline_lib.errors import InputError
+from pipeline_lib.evaluation.drift import added, drift
+from pipeline_lib.kind import Kind
 from pipeline_lib.predictor import Predictor
+from pipeline_lib.privacy import masked
+from pipeline_lib.storage import Place, copy_folder, place, read_parquet
 from pipeline_lib.study.load import Study
 from pipeline_lib.workflow.build import build_populations
 from pipeline_lib.workflow.output import check_destination, publish
-from pipeline_lib.workflow.registered import registered_model
+from pipeline_lib.workflow.registered import RegisteredModel, registered_model
 
 VERSION = pa.field("model_version", pa.int32())
+# A smaller batch differs from training by chance alone.
+ROWS_TO_JUDGE_DRIFT = 200
 
 
 @lru_cache(maxsize=1)
-def _predictor_in(folder: Path) -> Predictor:
+def _predictor_in(folder: Place) -> Predictor:
     """Once in each worker process."""
     return Predictor(folder)
 
 
-def _score_batches(
-    folder: Path, version: int, batches: Iterator[pa.RecordBatch]
-) -> Iterator[pa.RecordBatch]:
-    predictor = _predictor_in(folder)
-    for batch in filter(len, batches):
-        scores = predictor.kind.score(predictor, pa.table(batch))
-        versions = pa.repeat(pa.scalar(version, VERSION.type), len(scores))
-        yield from scores.append_column(VERSION, versions).to_batches()
+@dataclass(frozen=True)
+class _Job:
+    kind: Kind
+    folder: Place
+    version: int
+    population: str
+    reasons: int
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema(
+            [*self.kind.SCORES, *[("reasons", pa.string())] * bool(self.reasons), VERSION]
+        )
+
+    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in filter(len, batches):
+            predictor = _predictor_in(self.folder)
+            scores, profile = self.kind.score(
+                predictor, pa.table(batch), self.population, self.reasons
+            )
+            versions = pa.repeat(pa.scalar(self.version, VERSION.type), len(scores))
+            # The batch's profile rides on its first row, so a retried task cannot count twice.
+            text = to_json(
+                {name: list(map(float, bins)) for name, bins in profile.items()}
+            ).decode()
+            riding = pa.array([text] + [None] * (len(scores) - 1))
+            yield from (
+                scores.append_column(VERSION, versions)
+                .append_column("profile", riding)
+                .to_batches()
+            )
 
 
 def score_population(
-    study: Study, population: str, wanted: str, out: Path, engine: Engine, as_of: date | None
+    study: Study,
+    population: str,
+    wanted: str,
+    out: Place | None,
+    engine: Engine,
+    as_of: date | None,
+    reasons: int = 0,
 ) -> dict[str, Any]:
-    workspace = engine.workspace
-    with (
-        registered_model(study, wanted, workspace, population, "scoring") as model,
-        workspace.scratch() as scratch,
-    ):
-        kind = model.kind
-        check_destination(out, kind.study)
-        tables = build_populations(kind, [population], engine, as_of)[population]
-        kind.require_complete(population, tables)
-        rows, facts = kind.to_score(engine, tables)
-        schema = kind.SCORES.append(VERSION)
-        score = partial(_score_batches, model.predictor.folder, model.version)
-        engine.write(rows.mapInArrow(score, from_arrow_schema(schema)), scratch / "scores")
-        shares = pq.read_table(scratch / "scores", columns=["unknown_share"], partitioning=None)
-        publish(scratch / "scores", schema, out)
+    """Without `out`, as the DAG calls it: into the study's folder, as of the latest day possible."""
+    with registered_model(study, wanted, engine.workspace, population, "scoring") as model:
+        if out is None:
+            as_of = model.kind.latest_as_of(population, engine, as_of or date.today())
+            folder = place(study.scoring.folder or engine.workspace.folder("scores"))
+            out = folder / f"{study.name}/{population}/{as_of}-v{model.version}.parquet"
+        check_destination(out, study)
+        tracker, tags = model.tracker, {"model_version": str(model.version)}
+        with tracker.watching(tracker.start(f"scoring {population}", tags)) as run_id:
+            tracker.log_settings(
+                run_id, {"population": population, "as_of": as_of, "out": str(out)}
+            )
+            job = _Job(model.kind, model.predictor.folder, model.version, population, reasons)
+            summary = _score(job, model, run_id, engine, as_of, out)
+            tracker.client.log_dict(run_id, masked(summary) | tags, "summary.json")
+    return summary
+
+
+def _score(
+    job: _Job, model: RegisteredModel, run_id: str, engine: Engine, as_of: date | None, out: Place
+) -> dict[str, Any]:
+    kind, tracker, population = model.kind, model.tracker, job.population
+    tables = build_populations(kind, [population], engine, as_of)[population]
+    kind.require_complete(population, tables)
+    tracker.log_tables(run_id, {population: tables})
+    rows, facts = kind.to_score(engine, tables)
+    with engine.workspace.scratch() as scratch:
+        copy_folder(job.folder, scratch / "model")
+        job = replace(job, folder=scratch / "model")
+        schema = from_arrow_schema(job.schema.append(pa.field("profile", pa.string())))
+        engine.write(rows.mapInArrow(job, schema), scratch / "scores")
+
+        written = read_parquet(scratch / "scores", ["unknown_share", "profile"])
+        if len(written) != (expected := tables[kind.SPLIT_TABLE].rows):
+            raise InputError(
+                f"The engine scored {len(written):,} of {expected:,}. Nothing is published."
+            )
+        profile = added(map(json.loads, written["profile"].drop_null().to_pylist()))
+        drifts, unknown = (
+            drift(model.predictor.profile, profile),
+            pc.mean(written["unknown_share"]).as_py(),
+        )
+        tracker.log_metrics(run_id, {"drift": drifts, "unknown_share": unknown})
+        limit = kind.study.scoring.max_drift if len(written) >= ROWS_TO_JUDGE_DRIFT else math.inf
+        if beyond := [f"{name} {value:.2f}" for name, value in drifts.items() if value > limit]:
+            raise InputError(
+                f"'{population}' has drifted from the training data: {', '.join(beyond)}, where the "
+                f"limit is {limit}, and {unknown:.0%} of its codes or words are unknown. Nothing is "
+                "published. Check the source, retrain, or raise `scoring.max_drift`."
+            )
+        publish(scratch / "scores", job.schema, out)
     return {
-        "out": str(out.absolute()),
+        "out": str(out),
         "model": model.predictor.name,
         "model_version": model.version,
-        "scored": len(shares),
-        "unknown_share": pc.mean(shares["unknown_share"]).as_py(),
+        "scored": len(written),
+        "unknown_share": unknown,
+        "drift": drifts,
+        "run_id": run_id,
     } | facts

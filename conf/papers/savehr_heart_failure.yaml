@@ -1,0 +1,30 @@
+# The SAVEHR paper's experiment, for one of its four conditions. docs/results.md has the table.
+name: savehr_heart_failure
+description: The SAVEHR paper's case-control experiment, on simulated patients.
+kind: onset
+populations:
+  p1:
+    role: development
+    patients: ../../data/simulated/p1/patients
+    events: ../../data/simulated/p1/events
+  p2:
+    role: external
+    patients: ../../data/simulated/p2/patients
+    events: ../../data/simulated/p2/events
+outcome:
+  codes: heart_failure
+design: {type: case_control}
+split: {folds: 1}
+cross_validation: {folds: 3}
+models:
+  - logistic: {penalties: 0}
+  - forest
+  - mlp
+  - bg
+  - cnn_1g
+  - cnn_lk
+  - bg_a
+  - dense_a
+  - cnn_1g_a
+  - cnn_lk_a
+  - savehr

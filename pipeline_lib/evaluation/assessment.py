@@ -1,0 +1,45 @@
+"""Several models, measured side by side on one set of examples."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+
+from pipeline_lib.evaluation.bootstrap import Resamples, resample
+from pipeline_lib.evaluation.metrics import Metrics, Scores
+from pipeline_lib.training.examples import Examples
+from pipeline_lib.workspace import Summary
+
+
+@dataclass(frozen=True)
+class EvaluationSet:
+    examples: Examples
+    rows: pa.Table  # of the cohort or the corpus, in the examples' order
+    facts: Summary  # its size, and what was left out or unknown
+
+
+@dataclass(frozen=True)
+class Assessment:
+    on: EvaluationSet
+    scores: Mapping[str, Scores]
+    bootstrap: int
+    seed: int
+
+    @cached_property
+    def resamples(self) -> Resamples:
+        statistics = {model: scores.weighted for model, scores in self.scores.items()}
+        count = self.bootstrap if len(self.on.examples) else 0
+        return resample(statistics, self.on.examples.groups, count, self.seed)
+
+    @cached_property
+    def metrics(self) -> dict[str, Metrics]:
+        return {model: scores.metrics() for model, scores in self.scores.items()}
+
+    def intervals(self, model: str) -> dict[str, float]:
+        found = {name: self.resamples.interval(model, name) for name in self.metrics[model]}
+        return {
+            f"{name}_{end}": bound
+            for name, interval in found.items()
+            for end, bound in zip(("low", "high"), interval or (), strict=False)
+        }

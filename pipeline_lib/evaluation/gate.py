@@ -1,0 +1,51 @@
+"""Whether a new model may become the champion."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from pipeline_lib.evaluation.assessment import Assessment
+from pipeline_lib.evaluation.metrics import Metrics
+from pipeline_lib.study.base import Promotion
+
+NEW, REIGNING = "challenger", "champion"
+
+
+@dataclass(frozen=True)
+class Check:
+    passed: bool
+    reason: str
+
+
+def beats_chance(assessment: Assessment, where: str) -> Check:
+    metric, chance = assessment.scores[NEW].chance()
+    if (interval := assessment.resamples.interval(NEW, metric)) is None:
+        return Check(False, f"{metric} on {where} is not estimable")
+    return Check(
+        interval[0] > chance,
+        f"{metric} on {where} lies in {interval[0]:.3f} to {interval[1]:.3f}; chance is {chance:.3f}",
+    )
+
+
+def no_worse(assessment: Assessment, where: str, metric: str, tolerance: float) -> Check:
+    ours, theirs = (assessment.metrics[model][metric] for model in (NEW, REIGNING))
+    interval = assessment.resamples.difference(NEW, REIGNING, metric)
+    if ours is None or theirs is None or interval is None:
+        return Check(False, f"{metric} on {where} cannot be compared with the champion's")
+    return Check(
+        ours >= theirs - tolerance and interval[1] >= 0,
+        f"{metric} on {where} is {ours:.3f} against the champion's {theirs:.3f}; the difference "
+        f"lies in {interval[0]:+.3f} to {interval[1]:+.3f}, and may be {-tolerance:+.3f} at worst",
+    )
+
+
+def meets_floors(
+    settings: Promotion, metrics: Mapping[str, Metrics], external: list[str]
+) -> Iterator[Check]:
+    for key, (least, *most) in settings.floors.items():
+        name, _, metric = key.partition("/")
+        wanted = f"{least} to {most[0]}" if most else f"at least {least}"
+        for where in (external or [name]) if name == "external" else [name]:
+            value = metrics.get(where, {}).get(metric)
+            found = "not estimable" if value is None else f"{value:.3f}"
+            passed = value is not None and least <= value <= min(most, default=value)
+            yield Check(passed, f"{metric} on {where} is {found}, and must be {wanted}")

@@ -1,0 +1,51 @@
+"""The phrases behind a diagnosis: those whose removal lowers its odds most. Any model will do."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline_lib.evaluation.metrics import log_odds
+
+if TYPE_CHECKING:
+    from pipeline_lib.predictor import Predictor
+
+# Each phrase costs a prediction on the whole text, so a long text gets longer phrases.
+WORDS, MOST_PHRASES = 3, 300
+
+
+@dataclass(frozen=True)
+class Phrases:
+    words: list[str]
+    probabilities: np.ndarray
+    spans: list[slice]
+    effects: np.ndarray  # of each span, on the log odds of the most likely label
+
+    def strongest(self, count: int) -> list[tuple[slice, float]]:
+        chosen: list[tuple[slice, float]] = []
+        for at in np.argsort(-self.effects, kind="stable"):
+            span = self.spans[at]
+            apart = all(span.stop <= other.start or other.stop <= span.start for other, _ in chosen)
+            if apart and self.effects[at] > 0 and len(chosen) < count:
+                chosen.append((span, float(self.effects[at])))
+        return chosen
+
+    def top(self, count: int) -> list[str]:
+        return ["".join(self.words[span]) for span, _ in self.strongest(count)]
+
+
+def phrases_behind(predictor: "Predictor", words: list[str]) -> Phrases:
+    step = 1 + len(words) // MOST_PHRASES
+    spans = []
+    for start in range(0, len(words), step):
+        stop = start
+        # A phrase ends at punctuation.
+        while stop < min(start + WORDS * step, len(words)) and any(map(str.isalnum, words[stop])):
+            stop += 1
+        spans += [slice(start, stop)] * (stop > start)
+    variants = [words, *([*words[: span.start], " ", *words[span.stop :]] for span in spans)]
+    texts = pa.array(["".join(variant) for variant in variants])
+    probabilities = predictor.probabilities(predictor.encoder.encode(texts, pa.array(variants)))
+    odds = log_odds(probabilities[:, probabilities[0].argmax()])
+    return Phrases(words, probabilities[0], spans, odds[0] - odds[1:])

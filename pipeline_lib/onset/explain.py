@@ -1,0 +1,54 @@
+"""One patient's risk, and the codes behind it."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline_lib.errors import InputError
+from pipeline_lib.kind import Kind, Tables
+from pipeline_lib.onset.attention import heatmaps
+from pipeline_lib.onset.contributions import contributions
+from pipeline_lib.onset.report.explanations import slice_heatmaps
+from pipeline_lib.onset.scoring import recalibrated
+from pipeline_lib.predictor import Predictor
+from pipeline_lib.report.html import Section, side_by_side, table
+from pipeline_lib.storage import read_parquet
+
+
+def explain(
+    kind: Kind, predictor: Predictor, population: str, tables: Tables, patient: str
+) -> tuple[dict[str, Any], list[Section]]:
+    theirs = pc.field("patient_id") == patient
+    people, counts = (tables[name].read(filters=theirs) for name in ("cohort", "counts"))
+    if not len(people):
+        found = read_parquet(tables["cohort"].path.with_name("candidates"), filters=theirs)
+        cause = (
+            f"is not eligible: {found['excluded'][0]}"
+            if len(found)
+            else f"is not in '{population}'"
+        )
+        raise InputError(f"That patient {cause}.")
+    encoder, as_of = predictor.encoder, str(people["index_date"][0])
+    inputs = encoder.encode(
+        people, counts.append_column("row", pa.array(np.zeros(len(counts), int)))
+    )
+    line = kind.study.populations[population].recalibration
+    risk = float(recalibrated(predictor.probabilities(inputs)[:, 1], line)[0])
+    effects = contributions(predictor, inputs).strongest(0, len(encoder.tokens))
+    factors = {encoder.name(t): float(np.exp(e * (line.slope if line else 1))) for t, e in effects}
+
+    sections = [
+        Section("Risk").add(
+            f"{risk:.1%}, as of {as_of}. Each code below multiplies the odds by its factor, compared "
+            "with the same record without it. That describes the model, and not a cause.",
+            table(
+                ["code", "odds ×"], [[name, f"{factor:.2f}"] for name, factor in factors.items()]
+            ),
+        )
+    ]
+    if maps := heatmaps(predictor, inputs, size=16):
+        charts = slice_heatmaps(maps, encoder, np.zeros_like(maps.patients))
+        sections.append(Section("Pairwise attention (square root)").add(side_by_side(charts)))
+    return {"as_of": as_of, "risk": risk, "reasons": factors}, sections

@@ -1,0 +1,1 @@
+"""Self-contained HTML pages. Whatever comes from a user is escaped."""

@@ -1,0 +1,133 @@
+"""The report of a run, in the order of TRIPOD+AI. Each kind supplies the sections of its own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from markupsafe import Markup
+
+from pipeline_lib.evaluation.assessment import Assessment
+from pipeline_lib.kind import Kind, Tables
+from pipeline_lib.predictor import Predictor
+from pipeline_lib.privacy import FEW, MASK, is_few
+from pipeline_lib.report.html import Section, bullets, heading, number, page, table, tag
+
+TITLES = {
+    "auroc": "AUROC",
+    "auprc": "AUC-PR",
+    "observed_expected": "observed / expected",
+    "macro_f1": "macro F1",
+    "weighted_f1": "weighted F1",
+    "top3_accuracy": "top-3 accuracy",
+    "brier": "Brier",
+}
+LIMITS = [
+    "This is research software and no medical device. These figures are retrospective, and say "
+    "nothing of what happens when the model's output changes care.",
+    "The results hold for the populations above. Evaluate the model on any other before using it there.",
+    "Intervals are 95% percentile intervals from resampling patients. They leave out the variation "
+    "between one training run and the next.",
+    f"Counts of 1-{FEW} patients are shown as {MASK}, and where one could be had by subtraction, "
+    "another is rounded.",
+]
+
+
+@dataclass(frozen=True)
+class Findings:
+    kind: Kind
+    tables: Mapping[str, Tables]  # by population
+    assessments: Mapping[str, Assessment]  # by evaluation set
+    predictors: Mapping[str, Predictor]
+    best: str
+    cross_validation: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    @property
+    def model(self) -> Predictor:
+        return self.predictors[self.best]
+
+    @property
+    def showable(self) -> dict[str, Assessment]:
+        """The sets that are large enough to be described."""
+        return {name: one for name, one in self.assessments.items() if len(one.on.examples) > FEW}
+
+
+def title_of(metric: str) -> str:
+    return TITLES.get(metric, metric.replace("_", " "))
+
+
+def key_of(name: str) -> str:
+    """A subgroup or a label as part of a metric's name, for which MLflow allows few signs."""
+    return "".join(c if c.isalnum() or c == "-" else "_" for c in name.replace("+", "_plus"))[:100]
+
+
+def leaderboard(findings: Findings, metrics: Sequence[str]) -> Section:
+    best, study, compared = findings.best, findings.kind.study, findings.kind.HEADLINE[:2]
+    section = Section("Leaderboard")
+    if len(findings.predictors) > 1:
+        section.add(
+            f"{best} was chosen by {title_of(study.select_by)} on held-out training data, before any "
+            "figure below was computed. Δ is a model's paired difference from it."
+        )
+    for name, assessment in findings.assessments.items():
+        if any(is_few(assessment.on.facts.get(size, 0)) for size in ("rows", "cases")):
+            section.add(heading(name), f"Withheld, since it rests on {MASK} cases or records.")
+            continue
+        rows = [_row(assessment, model, best, metrics, compared) for model in assessment.scores]
+        deltas = [f"Δ {title_of(metric)}" for metric in compared] * (len(rows) > 1)
+        section.add(heading(name), table(["model", *map(title_of, metrics), *deltas], rows))
+    if findings.cross_validation:
+        shown = findings.kind.HEADLINE[:3]
+        rows = [
+            [model, *(Markup("{} ± {}").format(number(r[m]), number(r[f"{m}_sd"])) for m in shown)]
+            for model, by_set in findings.cross_validation.items()
+            for r in [by_set[max(by_set, key=len)]]
+        ]
+        section.add(
+            heading(f"{study.cross_validation.folds}-fold cross-validation, in the study's design"),
+            table(["model", *(f"{title_of(metric)}, mean ± SD" for metric in shown)], rows),
+        )
+    return section
+
+
+def _row(
+    assessment: Assessment, model: str, best: str, metrics: Sequence[str], compared: Sequence[str]
+) -> list[str]:
+    ours, bests, resamples = (
+        assessment.metrics[model],
+        assessment.metrics[best],
+        assessment.resamples,
+    )
+    row: list[str] = [tag("b", model) if model == best else model]
+    for metric in metrics:
+        row.append(
+            number(
+                ours[metric], None if metric == "prevalence" else resamples.interval(model, metric)
+            )
+        )
+    for metric in compared if len(assessment.scores) > 1 else []:
+        first, second = ours[metric], bests[metric]
+        gap = None if first is None or second is None else first - second
+        row.append(
+            "" if model == best else number(gap, resamples.difference(model, best, metric), "+.3f")
+        )
+    return row
+
+
+def render_report(findings: Findings) -> tuple[bytes, dict[str, Any]]:
+    """The page, and the figures in it that are worth having as metrics too."""
+    sections: list[Section] = findings.kind.part("report:sections")(findings)
+    cautions = [caution for section in sections for caution in section.cautions]
+    for name, assessment in findings.showable.items():
+        metric, chance = assessment.scores[findings.best].chance()
+        interval = assessment.resamples.interval(findings.best, metric)
+        if interval is None or interval[0] <= chance:
+            cautions.insert(0, f"On {name}, the model is not shown to be better than chance.")
+    if not findings.kind.study.with_role("external"):
+        cautions.append("The model has not been evaluated on any external population.")
+    if cautions:
+        sections[0].add(heading("Cautions"), bullets(cautions, "caution"))
+    else:
+        sections[0].add("None of the checks below raised a caution.")
+    sections[-1].add(bullets(LIMITS))
+    metrics = {key: value for section in sections for key, value in section.metrics.items()}
+    return page(f"{findings.kind.study.name}: {findings.best}", sections), metrics

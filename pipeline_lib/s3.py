@@ -1,0 +1,152 @@
+"""S3, through boto3's own settings: its credentials chain, and AWS_ENDPOINT_URL for other stores."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import pyarrow.fs
+
+from pipeline_lib.errors import InputError
+
+LEASE = timedelta(minutes=30)
+
+
+@lru_cache(maxsize=1)
+def _connect(settings: tuple) -> tuple[Any, Any]:
+    import boto3
+
+    session = boto3.Session()
+    return session, session.client("s3")
+
+
+def connection() -> tuple[Any, Any]:
+    """The session and its client, for the settings that the environment now has."""
+    return _connect(
+        tuple(sorted(item for item in os.environ.items() if item[0].startswith("AWS_")))
+    )
+
+
+def custom_endpoint() -> str | None:
+    endpoint = connection()[1].meta.endpoint_url
+    return None if ".amazonaws.com" in endpoint else endpoint
+
+
+def arrow_filesystem() -> pyarrow.fs.S3FileSystem:
+    """Arrow streams the bytes, with what boto3 resolved. It is made afresh, since keys expire."""
+    session, client = connection()
+    if (credentials := session.get_credentials()) is None:
+        raise InputError("No AWS credentials were found. Set them as you would for boto3.")
+    keys = credentials.get_frozen_credentials()
+    return pyarrow.fs.S3FileSystem(
+        access_key=keys.access_key,
+        secret_key=keys.secret_key,
+        session_token=keys.token,
+        region=client.meta.region_name,
+        endpoint_override=custom_endpoint(),
+    )
+
+
+@dataclass(frozen=True, order=True)
+class S3Path:
+    """The few parts of `pathlib.Path` that we use. There is no rename, because S3 has none."""
+
+    bucket: str
+    key: str
+
+    def __str__(self) -> str:
+        return f"s3://{self.bucket}/{self.key}"
+
+    def as_uri(self) -> str:
+        return str(self)
+
+    def __truediv__(self, name: str) -> "S3Path":
+        return S3Path(self.bucket, f"{self.key}/{name}".strip("/"))
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.key).name
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.key).suffix
+
+    @property
+    def parent(self) -> "S3Path":
+        return S3Path(self.bucket, self.key.rpartition("/")[0])
+
+    def with_name(self, name: str) -> "S3Path":
+        return self.parent / name
+
+    def _call(self, method: str, **options: Any) -> Any:
+        return getattr(connection()[1], method)(Bucket=self.bucket, Key=self.key, **options)
+
+    def _pages(self, **options: Any) -> Iterator[dict[str, Any]]:
+        pages = connection()[1].get_paginator("list_objects_v2")
+        return iter(
+            pages.paginate(Bucket=self.bucket, Prefix=self.key and f"{self.key}/", **options)
+        )
+
+    def head(self) -> dict[str, Any] | None:
+        try:
+            return self._call("head_object") if self.key else None
+        except connection()[1].exceptions.ClientError as error:
+            if error.response["Error"]["Code"] not in ("404", "NoSuchKey"):
+                raise
+            return None
+
+    def is_file(self) -> bool:
+        return self.head() is not None
+
+    def is_dir(self) -> bool:
+        return bool(next(self._pages(PaginationConfig={"PageSize": 5})).get("KeyCount"))
+
+    def iterdir(self) -> Iterator["S3Path"]:
+        for page in self._pages(Delimiter="/"):
+            keys = [entry["Key"] for entry in page.get("Contents", []) if entry["Key"][-1] != "/"]
+            keys += [entry["Prefix"].rstrip("/") for entry in page.get("CommonPrefixes", [])]
+            yield from (S3Path(self.bucket, key) for key in keys)
+
+    def sizes(self) -> dict[str, int]:
+        """Of every object below, by its relative name."""
+        return {
+            entry["Key"].removeprefix(self.key).lstrip("/"): entry["Size"]
+            for page in self._pages()
+            for entry in page.get("Contents", [])
+            if not entry["Key"].endswith("/")
+        }
+
+    def read_bytes(self) -> bytes:
+        return self._call("get_object")["Body"].read()
+
+    def upload(self, file: Path) -> None:
+        connection()[1].upload_file(str(file), self.bucket, self.key)
+
+    def write_bytes(self, content: bytes) -> None:
+        self._call("put_object", Body=content)
+
+    def unlink(self, missing_ok: bool = True) -> None:
+        self._call("delete_object")
+
+    @contextmanager
+    def lease(self) -> Iterator[None]:
+        """A lock between hosts, by a conditional write. A dead holder's lapses after `LEASE`."""
+        while True:
+            try:
+                self._call("put_object", Body=b"", IfNoneMatch="*")
+                break
+            except connection()[1].exceptions.ClientError as error:
+                if error.response["ResponseMetadata"]["HTTPStatusCode"] not in (409, 412):
+                    raise
+            if (held := self.head()) and datetime.now(UTC) - held["LastModified"] > LEASE:
+                self.unlink()
+            time.sleep(0.5)
+        try:
+            yield
+        finally:
+            self.unlink()

@@ -1,0 +1,118 @@
+"""Files that are local or on S3. Whatever is written here appears whole or not at all."""
+
+import json
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.fs
+import pyarrow.parquet as pq
+from pydantic_core import to_jsonable_python
+
+from pipeline_lib.errors import InputError
+from pipeline_lib.s3 import S3Path, arrow_filesystem
+
+Place = Path | S3Path
+
+
+def place(text: str | Place) -> Place:
+    scheme, _, rest = str(text).partition("://")
+    if not rest:
+        return Path(str(text)).expanduser().absolute()
+    if scheme not in ("s3", "s3a"):
+        raise InputError(f"{text}: paths must be local or start with s3://.")
+    bucket, _, key = rest.partition("/")
+    return S3Path(bucket, key.strip("/"))
+
+
+def for_arrow(where: Place) -> tuple[str, pyarrow.fs.FileSystem]:
+    if isinstance(where, S3Path):
+        return f"{where.bucket}/{where.key}", arrow_filesystem()
+    return str(where), pyarrow.fs.LocalFileSystem()
+
+
+def open_file(file: Place) -> pa.NativeFile:
+    path, filesystem = for_arrow(file)
+    return filesystem.open_input_file(path)
+
+
+def sizes(folder: Place) -> dict[str, int]:
+    """Of every file below, by its relative name."""
+    if isinstance(folder, S3Path):
+        return folder.sizes()
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
+
+
+def children(folder: Place) -> list[Place]:
+    return sorted(folder.iterdir(), key=str) if folder.is_dir() else []
+
+
+def remove(where: Place) -> None:
+    if isinstance(where, S3Path):
+        for name in where.sizes():
+            (where / name).unlink()
+    elif where.is_dir():
+        shutil.rmtree(where)
+
+
+@contextmanager
+def replacing(file: Place) -> Iterator[Path]:
+    """Yields a local draft that takes the file's place only if the block ends well."""
+    if isinstance(file, S3Path):
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder, "draft")
+            file.upload(Path(folder, "draft"))
+        return
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_name(f".{file.name}.{uuid.uuid4().hex[:8]}")
+    try:
+        yield draft
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write(file: Place, content: bytes) -> None:
+    if isinstance(file, S3Path):
+        return file.write_bytes(content)
+    with replacing(file) as draft:
+        draft.write_bytes(content)
+
+
+def copy_folder(source: Place, target: Place) -> None:
+    for name in sizes(source):
+        if not Path(name).name.startswith("."):
+            write(target / name, (source / name).read_bytes())
+
+
+def write_json(file: Place, value: Any) -> None:
+    write(file, json.dumps(to_jsonable_python(value), ensure_ascii=False).encode())
+
+
+def read_json(file: Place) -> Any:
+    return json.loads(file.read_bytes())
+
+
+def parquet_sizes(folder: Place) -> dict[str, int]:
+    found = sorted(sizes(folder).items())
+    return {name: size for name, size in found if name.endswith(".parquet") and name[0] not in "._"}
+
+
+def parquet_files(folder: Place) -> list[Place]:
+    return [folder / name for name in parquet_sizes(folder)]
+
+
+def read_parquet(folder: Place, columns: list[str] | None = None, **options: Any) -> pa.Table:
+    path, filesystem = for_arrow(folder)
+    return pq.read_table(path, columns=columns, filesystem=filesystem, partitioning=None, **options)
+
+
+def write_parquet(file: Place, table: pa.Table) -> None:
+    with replacing(file) as draft:
+        pq.write_table(table, draft)

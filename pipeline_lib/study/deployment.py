@@ -1,0 +1,36 @@
+"""Where and how the DAGs run, as opposed to what they study."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+
+from pipeline_lib.study.base import Location, Settings
+from pipeline_lib.study.load import load_settings
+
+
+class Deployment(Settings):
+    studies: Location
+    workspace: Location
+    engine: Literal["spark", "embedded"] = "spark"
+    spark_connection: str = "spark_default"
+    spark_conf: dict[str, str] = Field(default_factory=dict)
+    training_queue: str = "default"
+    training_pool: str = "default_pool"
+    retries: NonNegativeInt = 2
+    retry_minutes: NonNegativeFloat = 5
+    timeout_hours: PositiveFloat = 12
+    mlflow_ui: str = "http://127.0.0.1:5000"
+
+
+def load_deployment(default: Path) -> Deployment:
+    deployment = load_settings(
+        os.environ.get("COHORTLINE_DEPLOYMENT") or default, lambda _: Deployment
+    )
+    overrides = {
+        key: os.environ.get(f"COHORTLINE_{key.upper()}") for key in ("studies", "workspace")
+    }
+    return Deployment.model_validate(
+        deployment.model_dump() | {k: v for k, v in overrides.items() if v}
+    )

@@ -1,0 +1,29 @@
+"""One patient's or record's explanation. It stays in the workspace, and never goes to MLflow."""
+
+from datetime import date
+from typing import Any
+
+from pipeline_lib.engine import Engine
+from pipeline_lib.report.html import page
+from pipeline_lib.storage import write
+from pipeline_lib.study.load import Study
+from pipeline_lib.workflow.build import build_populations
+from pipeline_lib.workflow.registered import registered_model
+from pipeline_lib.workspace import fingerprint
+
+
+def explain_one(
+    study: Study, population: str, wanted: str, identity: str, engine: Engine, as_of: date | None
+) -> dict[str, Any]:
+    with registered_model(study, wanted, engine.workspace, population, "scoring") as model:
+        kind = model.kind
+        tables = build_populations(kind, [population], engine, as_of)[population]
+        kind.require_complete(population, tables)
+        result, sections = kind.part("explain:explain")(
+            kind, model.predictor, population, tables, identity
+        )
+    name = fingerprint(study.name, population, identity, model.version, as_of)
+    file = engine.workspace.folder("explanations") / f"{name}.html"
+    sections[-1].add("For research. This is no medical device.")
+    write(file, page(f"{identity}: {study.name}, version {model.version}", sections))
+    return {"id": identity, "model_version": model.version, **result, "page": str(file)}

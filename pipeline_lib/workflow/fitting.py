@@ -1,0 +1,167 @@
+"""Fits and calibrates models on one division of the development population.
+
+Its folder is named by a fingerprint, so after a kill the folds that were finished are not redone.
+"""
+
+import io
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline_lib.evaluation.metrics import Metrics
+from pipeline_lib.kind import Encoder, Kind, Tables
+from pipeline_lib.predictor import Predictor, describe_model, weights_file
+from pipeline_lib.storage import (
+    Place,
+    copy_folder,
+    read_json,
+    replacing,
+    write,
+    write_json,
+    write_parquet,
+)
+from pipeline_lib.study.models import ENSEMBLE, ModelSettings
+from pipeline_lib.tracking.monitor import RunMonitor
+from pipeline_lib.training.calibration import Calibration, calibrate
+from pipeline_lib.training.examples import Folds, deal
+from pipeline_lib.training.learner import Learner
+
+
+class Fitting:
+    def __init__(self, kind: Kind, tables: Tables, folder: Place) -> None:
+        self.kind = kind
+        self.study = kind.study
+        self.tables = tables
+        self.folder = folder
+
+    def prepare(self) -> None:
+        if not (self.folder / "prepared").is_file():
+            self.kind.fit_encoder(self.tables).save(self.folder / "encoder")
+            write(self.folder / "prepared", b"")
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return self.kind.load_encoder(self.folder / "encoder")
+
+    @cached_property
+    def folds(self) -> Folds:
+        return self.kind.folds(self.encoder, self.tables)
+
+    def fit_fold(
+        self, settings: ModelSettings, fold: int, monitor: RunMonitor
+    ) -> tuple[Learner, np.ndarray]:
+        """The learner, and its logits for the fold that it did not see."""
+        folds, learner = self.folds, self.kind.learner(settings, self.encoder)
+        learner.fit(folds.train(fold), folds.held_out(fold), self.study.seed + fold, monitor)
+        return learner, learner.logits(folds.to_calibrate(fold).inputs)
+
+    def calibrated(self, logits: list[np.ndarray]) -> tuple[Calibration, Metrics]:
+        labels = self.folds.calibration_labels
+        calibration = calibrate(logits, labels)
+        return calibration, self.kind.SCORER(labels, calibration.probabilities(logits)).metrics()
+
+    def chosen_settings(self, model: str, choose: Callable[[], ModelSettings]) -> ModelSettings:
+        """Tuning may end on the clock, so its choice is kept for a resumed run to go on with."""
+        path = self.folder / f"settings-{model}.json"
+        if not path.is_file():
+            write_json(path, choose())
+        return self.settings_of(model)
+
+    def settings_of(self, model: str) -> ModelSettings:
+        return self.study.models[model].changed(read_json(self.folder / f"settings-{model}.json"))
+
+    def train(self, model: str, monitor: RunMonitor) -> Metrics:
+        """Returns the held-out metrics."""
+        members = [model]
+        if model == ENSEMBLE:
+            members = [name for name in self.study.models if name != ENSEMBLE]
+        else:
+            for fold in range(self.folds.count):
+                self._train_fold(model, fold, monitor.for_fold(fold, self.folds.count))
+        logits = [
+            np.concatenate(
+                [
+                    np.load(io.BytesIO(self._note(name, k, "npy").read_bytes()))
+                    for k in range(self.folds.count)
+                ]
+            )
+            for name in members
+        ]
+        calibration, metrics = self.calibrated(logits)
+        tuned = {name: self.settings_of(name) for name in members}
+        study = self.study.model_copy(update={"models": self.study.models | tuned})
+        # A profile is counts, so the order of the inputs need not be that of the logits.
+        held_out = self.folds.calibrating.where(self.folds.calibrating_folds >= 0)
+        profile = self.encoder.profile(held_out.inputs, calibration.probabilities(logits))
+        description = describe_model(study, model, members, self.folds.count, calibration, profile)
+        write_json(self.folder / f"model-{model}.json", description)
+        return metrics
+
+    def _note(self, model: str, fold: int, suffix: str) -> Place:
+        return self.folder / f"held-out-{model}-{fold}.{suffix}"
+
+    def _train_fold(self, model: str, fold: int, monitor: RunMonitor) -> None:
+        logits_file, curves_file = self._note(model, fold, "npy"), self._note(model, fold, "json")
+        if logits_file.is_file():
+            for step, point in read_json(curves_file):
+                monitor.record(step, **point)
+            return
+        monitor.checkpoint = self._note(model, fold, "checkpoint")
+        learner, logits = self.fit_fold(self.settings_of(model), fold, monitor)
+        write(weights_file(self.folder, model, fold, learner), learner.to_bytes())
+        write_json(curves_file, monitor.curves)
+        with replacing(logits_file) as draft, draft.open("wb") as file:
+            np.save(file, logits)
+        monitor.checkpoint.unlink(missing_ok=True)
+
+    def predictor(self, model: str) -> Predictor:
+        return Predictor(self.folder, f"model-{model}.json")
+
+    def package(self, model: str, folder: Place) -> None:
+        """Copies out one model, and nothing that describes a patient."""
+        members = read_json(self.folder / f"model-{model}.json")["members"]
+        for part in ["encoder", *(f"members/{member}" for member in members)]:
+            copy_folder(self.folder / part, folder / part)
+        write(folder / "model.json", (self.folder / f"model-{model}.json").read_bytes())
+
+    @cached_property
+    def outer_folds(self) -> list["Fitting"]:
+        """For cross-validation: a whole fitting for each fold, with that fold as its `test`."""
+        if not self.study.cross_validation:
+            return []
+        count, seed = self.study.cross_validation.folds, self.study.seed
+        folders = [self.folder / f"outer-{fold}" for fold in range(count)]
+        names = [name for name, table in self.tables.items() if table.name == self.kind.SPLIT_TABLE]
+        if not all(
+            (folder / name / "part.parquet").is_file() for folder in folders for name in names
+        ):
+            seen = [self.tables[name].read(filters=pc.field("split") != "test") for name in names]
+            order = [(key, "ascending") for key in ("text", "id", "patient_id", "index_date")]
+            seen = [t.sort_by([k for k in order if k[0] in t.column_names]) for t in seen]
+            groups = [self.kind.groups(table) for table in seen]
+            labels = [_label_numbers(table["label"]) for table in seen]
+            # Each outer fold is dealt into ten parts again, and one of those is for validation.
+            parts = deal(groups, labels, count * 10, seed)
+            for fold, folder in enumerate(folders):
+                for name, table, part in zip(names, seen, parts, strict=True):
+                    splits = np.where(part // count == 0, "validation", "train").astype(object)
+                    splits[part % count == fold] = "test"
+                    at = table.schema.get_field_index("split")
+                    resplit = table.set_column(at, "split", pa.array(splits))
+                    write_parquet(folder / name / "part.parquet", resplit)
+        return [
+            Fitting(
+                self.kind,
+                {**self.tables, **{n: replace(self.tables[n], path=folder / n) for n in names}},
+                folder,
+            )
+            for folder in folders
+        ]
+
+
+def _label_numbers(labels: pa.ChunkedArray) -> np.ndarray:
+    return pc.index_in(labels, pc.unique(labels).sort()).to_numpy()
