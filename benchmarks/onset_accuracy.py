@@ -52,7 +52,8 @@ def savehr_beside_lightgbm(folder):
                 result["intervals"][best]["test"][f"{metric}_{end}"] for end in ("low", "high")
             )
             print(
-                f"  {metric} {result['metrics'][best]['test'][metric]:.3f} ({low:.3f} to {high:.3f})",
+                f"  {metric} {result['metrics'][best]['test'][metric]:.3f} ({low:.3f} to "
+                f"{high:.3f})",
                 flush=True,
             )
 
@@ -74,7 +75,8 @@ def across_the_icd_change(folder):
                 "logistic"
             ]["test"]
             print(
-                f"trained {era}, {codes}: AUROC {metrics['auroc']:.3f}, O/E {metrics['observed_expected']:.2f}",
+                f"trained {era}, {codes}: AUROC {metrics['auroc']:.3f}, O/E "
+                f"{metrics['observed_expected']:.2f}",
                 flush=True,
             )
 

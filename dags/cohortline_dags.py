@@ -119,13 +119,13 @@ def study_dags(path: Path, study: Study) -> list[DAG]:
         train = Step.partial(
             task_id="train", map_index_template="{{ task.env.JOB_MODEL }}", **ON_GPU
         )
-        blend = {"task_id": ENSEMBLE} | shell("train.py", "train", model=ENSEMBLE)
+        blend = shell("train.py", "train", model=ENSEMBLE)
         chain(
             start(path),
             [data_step("build", population) for population in study.labelled_populations],
             step("prepare"),
             train.expand_kwargs(commands),
-            *([Step(**blend)] if ENSEMBLE in study.models else []),
+            *([Step(task_id=ENSEMBLE, **blend)] if ENSEMBLE in study.models else []),
             step("evaluate", **ON_GPU),
             step("register"),
             # It also runs when nothing was trained, and is skipped unless the champion changes.

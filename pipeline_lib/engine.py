@@ -29,9 +29,10 @@ def s3a_settings(root: Place) -> dict[str, str]:
     """What Apache Spark's S3A connector needs to reach the store that boto3 reaches."""
     if not isinstance(root, S3Path):
         return {}
+    chain = "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
     settings = {
         "endpoint.region": connection()[1].meta.region_name,
-        "aws.credentials.provider": "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider",
+        "aws.credentials.provider": chain,
     }
     if endpoint := custom_endpoint():
         settings |= {"endpoint": endpoint, "path.style.access": "true"}

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from bisect import bisect
 from collections import Counter, defaultdict
 from functools import cache
 from importlib.resources import files
@@ -51,7 +50,8 @@ def system_of(code: str, candidates: list[str]) -> str | None:
 @cache
 def _ccs() -> tuple[dict[str, str], dict[str, str]]:
     """AHRQ's single-level CCS: the name of each group, and the group of each ICD-9-CM code."""
-    names, groups = {}, {}
+    names: dict[str, str] = {}
+    groups: dict[str, str] = {}
     for line in _lines("CCS-SingleDiagnosisGrouper.txt"):
         if heading := re.fullmatch(r"(\d+) +(\S.*)", line.rstrip()):
             names[group := heading[1]] = heading[2]
@@ -76,19 +76,8 @@ def ccs_groups() -> dict[str, str]:
     return {token: count.most_common(1)[0][0] for token, count in votes.items() if count}
 
 
-@cache
-def _in_order(system: str) -> list[str]:
-    return sorted(descriptions(system))
-
-
 def describe(system: str, code: str) -> str | None:
-    """The lists have no titles for categories, so a category is described by one of its codes."""
-    if system not in _LISTS:
-        return _ccs()[0].get(code) if system == "CCS" else None
-    texts, codes = descriptions(system), _in_order(system)
-    if code in texts:
-        return texts[code]
-    below = codes[bisect(codes, code) : bisect(codes, code + "~")]
-    if not below:
-        return None
-    return "incl. " + texts[min(below, key=lambda c: ("nspecified" not in texts[c], len(texts[c])))]
+    """A code that has since been subdivided or retired has none."""
+    if system == "CCS":
+        return _ccs()[0].get(code)
+    return descriptions(system).get(code) if system in _LISTS else None

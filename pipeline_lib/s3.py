@@ -1,4 +1,4 @@
-"""S3, through boto3's own settings: its credentials chain, and AWS_ENDPOINT_URL for other stores."""
+"""S3, by boto3's own settings: its credentials chain, and AWS_ENDPOINT_URL for other stores."""
 
 import os
 import time

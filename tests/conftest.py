@@ -1,12 +1,14 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 
 from pipeline_lib.engine import Engine
 from pipeline_lib.simulate.write import write_simulation
 from pipeline_lib.workspace import Workspace
-from tests.helpers import Project, require_java
+from tests.helpers import Project, require, require_java
 
 settings.register_profile(
     "seeded",
@@ -40,3 +42,15 @@ def simulated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("simulated")
     write_simulation(folder, patients=8000, notes=1400, seed=1)
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    require(program, "needs Chromium on the PATH, or in $CHROMIUM")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=program, args=quiet) as running,
+    ):
+        yield running

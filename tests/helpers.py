@@ -34,11 +34,14 @@ def java_version():
     return int(found[1]) if found else 0
 
 
+def require(present, reason):
+    """A user who lacks a program is told so. CI must have them all."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def require_java():
-    if java_version() < 17:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "Apache Spark needs Java 17 or later"
-        )
+    require(java_version() >= 17, "Apache Spark needs Java 17 or later")
 
 
 def public_data(name):
@@ -110,6 +113,9 @@ class Project:
     def runs(self, study):
         return self.mlflow.search_runs([self.mlflow.get_experiment_by_name(study).experiment_id])
 
+    def aliases(self, study):
+        return {k: int(v) for k, v in self.mlflow.get_registered_model(study).aliases.items()}
+
     def versions(self, study):
         return self.mlflow.search_model_versions(f"name = '{study}'")
 
@@ -135,6 +141,7 @@ def onset_study(simulated, **changes):
         "populations": {"p1": population("p1", "development"), "p2": population("p2", "external")},
         "outcome": {"codes": "heart_failure"},
         "features": {"min_count": 10},
+        "bootstrap": 50,
         "models": ["logistic"],
     } | changes
 
@@ -152,6 +159,7 @@ def notes_study(simulated, **changes):
             "other": population("other", "external"),
         },
         "dictionary": str(simulated / "notes/dictionary.txt"),
+        "bootstrap": 50,
         "models": ["ngram"],
     } | changes
 

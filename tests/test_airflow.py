@@ -14,8 +14,13 @@ from tests.helpers import ROOT, Project, notes_study, onset_study, require_java
 @pytest.fixture(scope="module")
 def airflow(tmp_path_factory, simulated):
     project = Project(tmp_path_factory.mktemp("airflow") / "it's $HOME")
-    onset = onset_study(simulated, models=["logistic", {"savehr": {"epochs": 1}}])
-    notes = notes_study(simulated, models=[{"cnn": {"epochs": 1}}, "ngram", "ensemble"])
+    onset = onset_study(simulated)
+    notes = notes_study(
+        simulated,
+        models=[{"cnn": {"epochs": 1, "maps": 8}}, "ngram", "ensemble"],
+        split={"folds": 1},
+    )
+    del notes["populations"]["other"]
     del onset["populations"]["p2"]
     project.study(onset | {"schedule": {"retrain": "@monthly"}}, "studies/onset.yaml")
     project.study(notes, "studies/notes.yaml")
@@ -45,22 +50,23 @@ def call(project, *command):
 def test_parsing_is_light_and_survives_a_broken_study(airflow):
     code = (
         "import json, runpy, sys, airflow.sdk\n"
-        f"found = runpy.run_path({str(ROOT / 'dags/retrain.py')!r}).values()\n"
+        f"found = runpy.run_path({str(ROOT / 'dags/cohortline_dags.py')!r}).values()\n"
         "dags = {d.dag_id: {t.task_id: t.task_type for t in d.tasks} for d in found"
         " if isinstance(d, airflow.sdk.DAG)}\n"
         "print(json.dumps([dags, sorted({'torch', 'mlflow', 'pyspark'} & set(sys.modules))]))"
     )
     dags, heavy = json.loads(call(airflow, sys.executable, "-c", code).splitlines()[-1])
-    assert set(dags) == {"retrain_onset", "retrain_notes", "broken_typo_yaml", "broken_cron_yaml"}
-    assert dags["retrain_notes"]["build_other"] == "SparkSubmitOperator"
+    verbs = {f"{verb}_{study}" for verb in ("retrain", "score") for study in ("onset", "notes")}
+    assert set(dags) == verbs | {"broken_typo_yaml", "broken_cron_yaml"}
+    assert dags["retrain_notes"]["build_clinic"] == "SparkSubmitOperator"
     assert heavy == []
 
 
-@pytest.mark.parametrize(("study", "logical_date"), [("onset", ["2018-07-01"]), ("notes", [])])
+@pytest.mark.parametrize(("study", "logical_date"), [("onset", ["2018-12-01"]), ("notes", [])])
 def test_a_retrain_ends_in_a_registered_model(airflow, study, logical_date):
     require_java()
     call(airflow, "airflow", "dags", "test", f"retrain_{study}", *logical_date)
-    assert int(airflow.mlflow.get_model_version_by_alias(study, "champion").version) == 1
+    assert airflow.aliases(study) == {"champion": 1}
     runs = airflow.runs(study)
     assert {run.info.status for run in runs} == {"FINISHED"}
     [as_of] = [run.data.params["as_of"] for run in runs if run.info.run_name == study]
@@ -73,7 +79,7 @@ def test_a_step_refuses_when_the_spark_job_left_no_output(airflow):
         ROOT / "jobs/train.py",
         "--workspace",
         airflow.workspace,
-        "--retrain",
+        "--run",
         "x",
     ]
     call(airflow, *job, "start", "--study", airflow.folder / "studies/onset.yaml")

@@ -57,7 +57,7 @@ def test_a_stage_that_dies_or_writes_nothing_publishes_nothing(tmp_path):
         raise KeyboardInterrupt
 
     def whole(folder, name="whole"):
-        folder.mkdir()
+        folder.mkdir(parents=True)
         pq.write_table(pa.table({"x": [name]}), folder / f"{name}.parquet")
         return {}
 

@@ -27,7 +27,7 @@ def demo(tmp_path_factory):
     install = ["install", "--quiet", "--no-deps", "--target", site, source]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     shutil.rmtree(source)
-    command = project.command("demo", "--patients", 4000, "--notes", 1200)
+    command = project.command("demo", "--patients", 8000, "--notes", 300)
     environment = os.environ | {"PYTHONPATH": str(site)}
     project.text = subprocess.check_output(command, cwd=project.folder, env=environment, text=True)
     return project
@@ -39,7 +39,7 @@ def test_the_demo_ends_with_leaderboards_scores_and_the_next_command(demo):
     assert len(list(demo.workspace.glob("demo/simulated_*_scores.csv"))) == 2
 
 
-def test_the_ui_serves_the_runs_on_loopback_only(demo):
+def test_the_ui_serves_the_runs_and_the_report_on_loopback_only(demo, browser):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert "--port" in demo.refusal("ui", "--port", port)
@@ -55,6 +55,14 @@ def test_the_ui_serves_the_runs_on_loopback_only(demo):
                 time.sleep(0.2)
             assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
             models = json.load(direct.open(url, timeout=120))["registered_models"]
+            run = next(
+                r for r in demo.runs("simulated_heart_failure") if "best_model" in r.data.tags
+            )
+            page, place = browser.new_page(), f"{run.info.experiment_id}/runs/{run.info.run_id}"
+            page.goto(f"http://127.0.0.1:{port}/#/experiments/{place}/artifacts/report.html")
+            report = page.frame_locator("iframe")
+            report.get_by_role("heading", name="Leaderboard").wait_for(timeout=60_000)
+            assert report.locator("svg").count() > 4
         finally:
             for process in [*server.children(recursive=True), server]:
                 process.terminate()

@@ -1,11 +1,13 @@
 import csv
 import io
+import random
 from collections import defaultdict
 
 import pytest
 
 from pipeline_lib.notes.dictionary import read_terms
 from pipeline_lib.notes.segment import Segmenter
+from pipeline_lib.notes.stages import segmented
 from tests.helpers import rows, tiny_notes_study
 
 
@@ -41,12 +43,11 @@ def test_a_dictionary_may_be_a_plain_list_or_carry_counts(project):
     assert terms == ["c反应蛋白", "β细胞", "咳嗽变异性哮喘", "糖类抗原19-9"]
 
 
-@pytest.mark.parametrize(
-    "term", ["β细胞", "糖类抗原19-9", "c反应蛋白", "咳嗽变异性哮喘", "双肺呼吸音粗"]
-)
-def test_a_term_is_kept_whole_and_only_for_its_own_study(term):
+@pytest.mark.parametrize("term", ["胰岛β细胞", "糖类抗原19-9", "超敏c反应蛋白", "咳嗽变异性哮喘"])
+@pytest.mark.parametrize("library", ["rjieba", "jieba"])
+def test_a_term_is_kept_whole_and_only_for_its_own_study(term, library):
     text = f"查见{term}明显异常"
-    with_term, without = Segmenter([term]).cut(text), Segmenter([]).cut(text)
+    with_term, without = Segmenter([term], library).cut(text), Segmenter([], library).cut(text)
     assert term in with_term
     assert term not in without
     assert "".join(with_term) == text
@@ -57,12 +58,12 @@ def test_a_latin_term_is_not_cut_out_of_a_word():
 
 
 def test_a_dictionary_reaches_every_worker(project, engine):
-    from pipeline_lib.notes.stages import segmented
-
     columns = ["'1' id", "'x' label", "'train' split", "'p' patient", "'胰岛β细胞功能' text"]
     records = engine.spark.range(0, 64, 1, 16).selectExpr(*columns)
-    for terms, whole in [(["β细胞"], True), ([], False)]:
-        assert {"β细胞" in row.tokens for row in segmented(records, terms).collect()} == {whole}
+    for terms, whole in [(["胰岛β细胞"], True), ([], False)]:
+        assert {
+            "胰岛β细胞" in row.tokens for row in segmented(records, terms, "rjieba").collect()
+        } == {whole}
 
 
 @pytest.mark.parametrize("patient", [None, "patient"])
@@ -83,3 +84,40 @@ def test_as_of_hides_later_records(project):
     project.write("notes.csv", "id,label,day,text\n1,a,2018-01-31,咳嗽\n2,a,2018-02-01,发热\n")
     corpus = project.build(tiny_notes_study(date="day"), "--as-of", "2018-02-01")["p"]["corpus"]
     assert rows(corpus, "id") == [("1",)]
+
+
+def test_doses_temperatures_and_mixed_script_stay_whole():
+    kept = [
+        "39.5°c",
+        "0.25g",
+        "5-10mg/kg",
+        "120/80mmhg",
+        "38度",
+        "b超",
+        "β细胞",
+        "维生素b12",
+        "年龄3至5岁",
+    ]
+    assert set(kept) < set(Segmenter([]).cut("见".join(kept)))
+
+
+def test_a_dictionary_is_mined_reviewed_and_handed_back(project):
+    rng, filler = random.Random(0), [chr(0x4E60 + 7 * n) for n in range(400)]
+
+    def note(*terms):
+        return "".join(part for term in terms for part in [*rng.choices(filler, k=25), term])
+
+    lines = [[n, "甲", n, note("蒙脱石散", "茵栀黄" if n % 2 else "")] for n in range(60)]
+    lines += [[100 + n, "甲", 3, note("欧阳翠翠")] for n in range(30)]
+    project.write("notes.csv", as_csv(["id", "label", "patient", "text"], lines))
+    study, file = tiny_notes_study(patient="patient"), project.folder / "terms.tsv"
+    study["dictionary"] = {"min_cohesion": 3}
+    project.json("dictionary", project.study(study), "--out", file)
+    assert read_terms([str(file)]) == ["茵栀黄", "蒙脱石散"]
+    assert "edits" in project.refusal("dictionary", project.study(study), "--out", file)
+
+    file.write_text(
+        file.read_text("utf-8").replace("茵栀黄", "欧阳翠翠").replace("\t", ","), "utf-8"
+    )
+    tables = project.build(study | {"dictionary": {"files": "terms.tsv", "mine": False}})["p"]
+    assert rows(tables["dictionary"], "term") == [("欧阳翠翠",), ("蒙脱石散",)]

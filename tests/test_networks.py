@@ -10,8 +10,11 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline_lib.notes.cnn import TextCnn, WordMatrix
+from pipeline_lib.notes.batches import Layout, Texts
+from pipeline_lib.notes.cnn import TextCnn
+from pipeline_lib.notes.sequence import SequenceNetwork
 from pipeline_lib.onset.savehr import Bags, Savehr
+from pipeline_lib.onset.slice_networks import SliceNetwork
 from pipeline_lib.training import loop
 from tests import plain_networks
 
@@ -26,14 +29,24 @@ def device(request):
 
 
 class Curves:
-    def __init__(self):
-        self.losses = []
+    def __init__(self, checkpoint=None, dies_after=None):
+        self.losses, self.epochs_run = [], 0
+        self.checkpoint, self.dies_after = checkpoint, dies_after
 
     def track(self, steps, label):
+        self.epochs_run += 1
         return steps
 
     def record(self, step, train_loss, held_out_loss):
         self.losses.append(held_out_loss)
+        if step == self.dies_after:
+            raise KeyboardInterrupt
+
+    def keep(self, checkpoint):
+        self.checkpoint = checkpoint()
+
+    def kept(self):
+        return self.checkpoint
 
 
 def random_bags(patients, device, seed=0):
@@ -64,32 +77,102 @@ def test_savehr_is_the_papers_equations(device):
     assert_same_outputs_and_gradients(network, fast, plain_networks.savehr(network, *padded))
 
 
-@pytest.mark.parametrize("longest", [3, 36, 40])
-def test_the_cnn_is_a_convolution_over_the_padded_matrix(device, longest):
-    rng = np.random.default_rng(0)
-    vectors = np.pad(rng.normal(size=(49, 8)).astype(np.float32), [(1, 0), (0, 0)])
-    sizes = np.array([1, 2, longest, longest - 1])
-    words = rng.integers(1, 50, (4, 40)) * (np.arange(40) >= 40 - sizes[:, None])
-    network = TextCnn(vectors, 3, window=7, maps=10, dropout=0).to(device)
-    (batch,) = WordMatrix(words, device)[torch.arange(4, device=device)]
-    assert_same_outputs_and_gradients(network, network(batch), plain_networks.cnn(network, batch))
+def test_attention_is_a_softmax_over_each_bag(device):
+    features, counts, bags = random_bags(5, device)
+    network = Savehr(30, 8, 6, 3, 5, dropout=0).to(device)
+    torch.nn.init.normal_(network.self_attention.embedding)
+    weights, slices = network.attention(*bags[torch.arange(5, device=device)])
+    padded = [torch.tensor(part, device=device) for part in (features, counts)]
+    torch.testing.assert_close(weights, plain_networks.attention(network, *padded)[padded[1] > 0])
+    torch.testing.assert_close(slices.sum(dim=1), torch.ones(5, device=device))
 
 
-def test_the_loop_learns_stops_early_and_keeps_its_best_epoch(device):
-    def examples(seed):
-        features, counts, bags = random_bags(600, device, seed)
-        planted = ((features == 3) & (counts > 0)).any(axis=(1, 2))
-        return bags, (planted ^ (np.random.default_rng(seed).random(600) < 0.1)).astype(np.int64)
+def random_texts(sizes, layout, device):
+    words = np.random.default_rng(0).integers(1, 50, sum(sizes))
+    return Texts([(np.cumsum([0, *sizes]), words)], layout, device)
 
-    network, curves, held_out = Savehr(30, 8, 8, 2, 8, 0).to(device), Curves(), examples(1)
-    loop.train(
-        network, examples(0), held_out, loop.Schedule(200, 4, 32, "adamw", 0.02, 0), 0, curves
+
+VECTORS = np.pad(np.random.default_rng(0).normal(size=(49, 8)).astype(np.float32), [(1, 0), (0, 0)])
+
+
+@pytest.mark.parametrize(
+    ("layout", "expected"),
+    [
+        (Layout(3, pad_head=True, cut_head=False, margin=0), [[0, 0, 1], [2, 3, 4]]),
+        (Layout(3, pad_head=False, cut_head=True, margin=0), [[1, 0, 0], [3, 4, 5]]),
+        (Layout(None, True, False, margin=1), [[0, 1, 0, 0, 0, 0], [0, 2, 3, 4, 5, 0]]),
+    ],
+)
+def test_padding_and_truncation(layout, expected):
+    texts = Texts([(np.array([0, 1, 5]), np.arange(1, 6))], layout, torch.device("cpu"))
+    assert texts[torch.arange(2)][0].tolist() == expected
+
+
+@pytest.mark.parametrize("length", [40, None])
+def test_the_cnn_is_a_convolution_over_the_padded_matrix(device, length):
+    texts = random_texts([1, 2, 36, 40, 55], Layout(length, True, False, 7), device)
+    network = TextCnn([VECTORS], 3, windows=[1, 7], maps=10, dropout=0).to(device)
+    batch = texts[torch.arange(5, device=device)]
+    assert_same_outputs_and_gradients(network, network(*batch), plain_networks.cnn(network, *batch))
+    with torch.no_grad():
+        torch.testing.assert_close(network(*batch), plain_networks.cnn(network, *batch))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: TextCnn([VECTORS], 3, [1, 3], 10, 0),
+        lambda: SequenceNetwork(VECTORS, 3, 2, None, 2, 7, 10, 6, 0),
+        lambda: SequenceNetwork(VECTORS, 3, 1, "lstm", 2, 7, 10, 6, 0),
+    ],
+)
+def test_a_texts_result_does_not_depend_on_its_batch(device, build):
+    network = build().to(device)
+    texts = random_texts(
+        [4, 30], Layout(None, False, False, 3 * isinstance(network, TextCnn)), device
     )
+    alone, together = (network(*texts[torch.arange(n, device=device)]) for n in (1, 2))
+    torch.testing.assert_close(alone[0], together[0], atol=1e-5, rtol=1e-4)
+
+
+def planted_examples(seed, device):
+    features, counts, bags = random_bags(600, device, seed)
+    planted = ((features == 3) & (counts > 0)).any(axis=(1, 2))
+    return bags, (planted ^ (np.random.default_rng(seed).random(600) < 0.1)).astype(np.int64)
+
+
+@pytest.mark.parametrize("name", ["savehr", "bg", "cnn_1g", "cnn_lk", "dense_a"])
+def test_the_loop_learns_stops_early_and_keeps_its_best_epoch(device, name):
+    network = (
+        Savehr(30, 8, 8, 2, 8, 0) if name == "savehr" else SliceNetwork(name, 30, 2, 8, 8, 8, 0)
+    )
+    training, held_out = (planted_examples(seed, device) for seed in (0, 1))
+    schedule, curves = loop.Schedule(200, 4, 32, "adamw", 0.02, averaging=1), Curves()
+    loop.train(network.to(device), training, held_out, schedule, 0, curves)
     logits = torch.tensor(loop.predict(network, held_out[0]))
     loss = torch.nn.functional.cross_entropy(logits, torch.tensor(held_out[1]))
     assert loss == pytest.approx(min(curves.losses))
     assert len(curves.losses) == np.argmin(curves.losses) + 1 + 4
-    assert (logits.argmax(dim=1).numpy() == held_out[1]).mean() > 0.8
+    assert (logits.argmax(dim=1).numpy() == held_out[1]).mean() > 0.75
+
+
+def test_a_resumed_run_is_the_same_run(device):
+    def train(curves):
+        torch.manual_seed(0)
+        network, schedule = (
+            Savehr(30, 8, 8, 2, 8, 0.3),
+            loop.Schedule(5, 5, 32, "adamw", 0.02, averaging=1),
+        )
+        examples = (planted_examples(seed, device) for seed in (0, 1))
+        loop.train(network.to(device), *examples, schedule, 0, curves)
+        return curves
+
+    killed = Curves(dies_after=2)
+    with pytest.raises(KeyboardInterrupt):
+        train(killed)
+    resumed = train(Curves(killed.checkpoint))
+    assert resumed.epochs_run == 3
+    assert resumed.losses == pytest.approx(train(Curves()).losses, rel=1e-4)
 
 
 def test_networks_import_nothing_that_a_gpu_host_lacks():

@@ -6,14 +6,16 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import mlflow
 import pandas as pd
 import pytest
+import yaml
 
 from tests.helpers import SECTIONS, Project, notes_study, tiny_notes_study
 
-MODELS = [{"cnn": {"epochs": 8, "maps": 32}}, "ngram", "ensemble"]
+MODELS = [{"cnn": {"epochs": 8, "maps": 16}}, "ngram", "ensemble"]
 AWKWARD = {"小儿腹泻": "=1+1", "支气管哮喘": "哮喘(急性)", "手足口病": "<script>"}
 
 
@@ -24,7 +26,7 @@ def trained(tmp_path_factory, simulated):
     for clinic in ("clinic", "other"):
         notes = pd.read_csv(data / f"{clinic}.csv").replace({"label": AWKWARD})
         notes.sort_values("label").to_csv(data / f"{clinic}.csv", index=False)
-    project.settings = notes_study(project.folder, models=MODELS)
+    project.settings = notes_study(project.folder, models=MODELS, split={"folds": 1})
     project.file = project.study(project.settings)
     project.result = project.json("run", project.file)
     return project
@@ -109,20 +111,82 @@ def test_a_few_dozen_records_are_enough_to_run(project):
 
 def test_a_killed_run_is_marked_and_a_fresh_process_gives_the_same_figures(trained, project):
     def training():
-        logs = [path.name for path in project.workspace.glob("retrains/*/run.json")]
-        return logs and any(run.info.run_name == "cnn" for run in project.runs("notes"))
+        return any(project.workspace.glob("fits/*/*.checkpoint"))
 
     with subprocess.Popen(project.command("run", trained.file)) as process:
         while not training():
             assert process.poll() is None
-            time.sleep(0.05)
+            time.sleep(0.01)
         process.send_signal(signal.SIGKILL)
 
     environment = os.environ | {"PYTHONHASHSEED": "12345"}
-    rerun = subprocess.check_output(project.command("run", trained.file, "--json"), env=environment)
-    assert json.loads(rerun)["metrics"] == trained.result["metrics"]
+    command = project.command("run", trained.file, "--json")
+    rerun = subprocess.run(command, env=environment, check=True, capture_output=True, text=True)
+    assert "resuming from its checkpoint" in rerun.stderr
+    assert json.loads(rerun.stdout)["metrics"] == trained.result["metrics"]
     statuses = sorted(run.info.status for run in project.runs("notes"))
     assert statuses == ["FINISHED"] * 4 + ["KILLED"] * 2
     assert len(project.versions("notes")) == 1
-    first, second = project.workspace.glob("retrains/*/encoder/vectors.safetensors")
+    [first], [second] = (
+        p.workspace.glob("fits/*/encoder/vectors.safetensors") for p in (project, trained)
+    )
     assert first.read_bytes() == second.read_bytes()
+
+
+def test_a_label_map_renames_and_leaves_out(trained):
+    notes = pd.read_csv(trained.folder / "notes/other.csv")
+    expected = trained.json(
+        "evaluate",
+        with_population(trained, notes[notes.label != "=1+1"], "external"),
+        "--population",
+        "new",
+    )
+    study = with_population(trained, notes.replace({"label": {"过敏性鼻炎": "鼻炎"}}), "external")
+    settings = yaml.safe_load(study.read_text("utf-8"))
+    settings["populations"]["new"]["label_map"] = {"鼻炎": "过敏性鼻炎", "=1+1": None}
+    assert (
+        trained.json("evaluate", trained.study(settings, "new.yaml"), "--population", "new")
+        == expected
+    )
+
+
+def test_explain_highlights_the_phrases_behind_a_diagnosis(trained):
+    notes = pd.DataFrame({"id": ["<b>1"], **dict.fromkeys(SECTIONS, "")})
+    notes["present_history"] = "患儿3天前出现皮疹，<i>精神尚可。手足可见疱疹。"
+    study = with_population(trained, notes, "scoring")
+    found = trained.json("explain", study, "--population", "new", "--id", "<b>1")
+    assert found["label"] == "<script>"
+    assert "疹" in next(iter(found["reasons"]))
+    page = Path(found["page"]).read_text("utf-8")
+    assert "<mark" in page
+    assert not any(markup in page for markup in ("<script>", "<b>1", "<i>"))
+
+
+def test_the_report_has_real_glyphs_and_runs_nothing(trained, browser):
+    page = browser.new_page()
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(trained.result["report"])
+    assert [url for url in requests if not url.startswith("data:")] == [trained.result["report"]]
+    assert page.locator("script").count() == 0
+    assert {"<script>", "=1+1", "哮喘(急性)"} < set(page.locator("td").all_inner_texts())
+    assert fonts_of_chinese_text(page) == {"Noto Sans CJK SC"}
+    metrics = trained.mlflow.get_run(trained.result["run_id"]).data.metrics
+    assert 0 < metrics["other/f1/哮喘_急性_"] <= 1
+
+
+def fonts_of_chinese_text(page):
+    """The fonts that the browser really drew with, in tables and in plots."""
+    page.evaluate("""async () => {
+        for (const node of document.querySelectorAll("td, svg text"))
+            if (/^[\\u4e00-\\u9fff]+$/.test(node.textContent)) node.classList.add("han");
+        await document.fonts.ready }""")
+    tools = page.context.new_cdp_session(page)
+    tools.send("DOM.enable")
+    tools.send("CSS.enable")
+    root = tools.send("DOM.getDocument")["root"]["nodeId"]
+    nodes = tools.send("DOM.querySelectorAll", {"nodeId": root, "selector": ".han"})["nodeIds"]
+    used = [tools.send("CSS.getPlatformFontsForNode", {"nodeId": node})["fonts"] for node in nodes]
+    return {
+        font["familyName"] if font["isCustomFont"] else "local" for fonts in used for font in fonts
+    }

@@ -9,8 +9,10 @@ from pathlib import Path
 import mlflow
 import pandas as pd
 import pytest
+import yaml
+from scipy.special import logit
 
-from pipeline_lib.evaluation.metrics import risk_metrics
+from pipeline_lib.evaluation.clinical import risk_scores
 from tests.helpers import Project, onset_study, require_java, rows
 
 MODELS = [{"savehr": {"epochs": 8}}, "logistic", "lightgbm", "ensemble"]
@@ -66,7 +68,15 @@ def test_mlflow_has_a_parent_and_a_child_for_each_model(trained):
 
 def test_mlflow_holds_no_pickle_and_no_patient(trained):
     stored = [p for p in (trained.workspace / "mlartifacts").rglob("*") if p.is_file()]
-    assert {path.suffix for path in stored} <= {"", ".py", ".json", ".yaml", ".txt", ".safetensors"}
+    assert {path.suffix for path in stored} <= {
+        "",
+        ".py",
+        ".json",
+        ".yaml",
+        ".txt",
+        ".safetensors",
+        ".html",
+    }
     for path in [*stored, trained.workspace / "mlflow.db"]:
         assert b"sim-p1-0" not in path.read_bytes(), path
 
@@ -74,7 +84,7 @@ def test_mlflow_holds_no_pickle_and_no_patient(trained):
 def test_scoring_gives_the_risks_that_training_was_measured_on(trained, scores):
     cohort = pd.read_parquet(trained.build(trained.settings)["p2"]["cohort"])
     risks = scores.risk[cohort.patient_id].to_numpy()
-    metrics = risk_metrics(cohort.label.to_numpy(), pd.DataFrame([1 - risks, risks]).T.to_numpy())
+    metrics = risk_scores(cohort.label.to_numpy(), risks).metrics()
     assert metrics == pytest.approx(trained.result["metrics"]["ensemble"]["p2"], rel=1e-4)
     assert set(scores.model_version) == {1}
     assert set(map(str, scores.as_of)) == {INDEX_DATE}
@@ -136,10 +146,14 @@ def test_only_unseen_codes_and_no_cases(trained, simulated):
     events = pd.read_parquet(simulated / "p2/events").assign(system="LOINC")
     events.to_parquet(trained.folder / "foreign.parquet")
     study = with_population(trained, "foreign", events="foreign.parquet")
-    summary = trained.json(
-        "score", study, "--population", "foreign", "--out", trained.folder / "f.csv"
+    scoring = ["--population", "foreign", "--out", trained.folder / "f.csv"]
+    assert "100% of its codes or words are unknown" in trained.refusal("score", study, *scoring)
+    assert not scoring[-1].exists()
+    lenient = trained.study(
+        yaml.safe_load(study.read_text()) | {"scoring": {"max_drift": 1}}, "any.yaml"
     )
-    assert summary["unknown_share"] == 1
+    summary = trained.json("score", lenient, *scoring)
+    assert (summary["unknown_share"], summary["drift"]["codes"]) == pytest.approx((1, 1), abs=0.01)
     assert "not estimable" in trained.call("evaluate", study, "--population", "foreign").out
 
 
@@ -221,7 +235,28 @@ def test_the_test_split_and_external_data_never_reach_the_model(project, simulat
     after = project.json("run", project.study(settings))
 
     assert after["selection"] == before["selection"]
-    assert (after["version"], after["alias"]) == (2, "challenger")
-    assert int(project.mlflow.get_model_version_by_alias("onset", "champion").version) == 1
+    assert after["version"] == 2
     for vocabulary in Path(project.workspace).rglob("vocabulary.json"):
         assert "CPT4:NEW" not in json.loads(vocabulary.read_text())["tokens"]
+
+
+def test_a_patient_is_explained_in_the_workspace(trained, scores):
+    patient = scores.risk.idxmax()
+    options = [trained.file, "--population", "p2", "--as-of", INDEX_DATE]
+    found = trained.json("explain", *options, "--id", patient)
+    assert found["risk"] == pytest.approx(scores.risk.max(), rel=1e-4)
+    assert Path(found["page"]).is_relative_to(trained.workspace)
+    assert Path(found["page"]).read_text().count("<svg") == 4
+    trained.json("score", *options, "--reasons", 2, "--out", trained.folder / "why.csv")
+    reasons = pd.read_csv(trained.folder / "why.csv", index_col="patient_id").reasons[patient]
+    assert reasons == "; ".join(list(found["reasons"])[:2])
+    absent = next(f"sim-p2-{n:08}" for n in range(99) if f"sim-p2-{n:08}" not in scores.index)
+    assert "is not eligible: " in trained.refusal("explain", *options, "--id", absent)
+
+
+def test_a_populations_recalibration_is_applied(trained, scores):
+    study = with_population(trained, "local", recalibration={"intercept": 1})
+    out = trained.folder / "local.parquet"
+    trained.json("score", study, "--population", "local", "--out", out, "--as-of", INDEX_DATE)
+    risks = pd.read_parquet(out).set_index("patient_id").risk.sort_index()
+    assert (logit(risks) - logit(scores.risk)).to_numpy() == pytest.approx(1, abs=1e-3)

@@ -6,9 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
+from sklearn import metrics as sklearns
 
-from pipeline_lib.evaluation.metrics import label_metrics, risk_metrics
+from pipeline_lib.evaluation import clinical
+from pipeline_lib.evaluation.bootstrap import resample
+from pipeline_lib.evaluation.metrics import LabelScores, RiskScores
 from pipeline_lib.notes.ngram import count_ngrams, ngrams
+from pipeline_lib.privacy import masked, shown_parts
 from pipeline_lib.training.calibration import calibrate
 from pipeline_lib.training.examples import Examples, make_folds
 from pipeline_lib.training.learner import two_columns
@@ -19,6 +23,14 @@ def truth():
     rng = np.random.default_rng(0)
     log_odds = rng.normal(-3, 1.2, 100_000)
     return log_odds, (rng.random(len(log_odds)) < expit(log_odds)).astype(int)
+
+
+def risk_metrics(labels, probabilities):
+    return RiskScores(labels, probabilities).metrics()
+
+
+def label_metrics(labels, probabilities):
+    return LabelScores(labels, probabilities).metrics()
 
 
 def as_probabilities(risk):
@@ -61,13 +73,13 @@ def test_folds_keep_groups_together_share_out_cases_and_never_hold_test():
     groups = np.arange(300) // 2
     splits = np.array(["train", "validation", "test"])[groups % 3]
     examples = Examples(groups, (groups < 15).astype(int), pa.array(groups), pa.array(splits))
-    folds = make_folds(examples, examples, few=True, seed=0)
+    folds = make_folds(examples, examples, count=5, seed=0)
     for fold in range(folds.count):
         train, held_out = folds.train(fold), folds.held_out(fold)
         assert not set(train.inputs) & set(held_out.inputs)
         assert len(train) + len(held_out) == 200
         assert held_out.labels.sum() == 4
-    single = make_folds(examples, examples, few=False, seed=0)
+    single = make_folds(examples, examples, count=1, seed=0)
     assert set(single.train(0).splits.to_pylist()) == {"train"}
     assert set(single.to_calibrate(0).splits.to_pylist()) == {"validation"}
 
@@ -79,3 +91,79 @@ def test_ngram_counts_are_those_of_plain_slicing(texts):
     expected = sorted([grams.count(gram) for grams in sliced] for gram in vocabulary)
     counts = count_ngrams(pa.array(texts), np.unique(ngrams(pa.array(texts))[1]))
     assert sorted(counts.toarray().T.tolist()) == expected
+
+
+@given(st.integers(0, 1000))
+def test_weighted_metrics_are_scikit_learns(seed):
+    rng = np.random.default_rng(seed)
+    labels, risks = np.append([0, 1], rng.integers(2, size=30)), rng.integers(1, 8, 32) / 10
+    weights = np.append([1, 1], rng.integers(3, size=30)).astype(float)
+    ours = clinical.risk_scores(labels, risks).weighted(weights)
+    for name, theirs in [("auroc", "roc_auc_score"), ("auprc", "average_precision_score")]:
+        assert ours[name] == pytest.approx(
+            getattr(sklearns, theirs)(labels, risks, sample_weight=weights)
+        )
+
+    labels, probabilities = rng.integers(4, size=32), rng.dirichlet(np.ones(4), 32)
+    ours = LabelScores(labels, probabilities).weighted(weights)
+    for average in ("macro", "weighted"):
+        theirs = sklearns.precision_recall_fscore_support(
+            labels,
+            probabilities.argmax(axis=1),
+            labels=np.unique(labels[weights > 0]),
+            average=average,
+            sample_weight=weights,
+            zero_division=0,
+        )
+        assert [ours[f"{average}_{n}"] for n in ("precision", "recall", "f1")] == pytest.approx(
+            theirs[:3]
+        )
+
+
+def test_intervals_cover_the_truth_and_resample_patients_not_rows(truth):
+    def intervals(rows, groups):
+        scores = clinical.risk_scores(truth[1][rows], expit(truth[0][rows]))
+        draws = resample({"m": scores.weighted}, pa.array(groups), 200, seed=0)
+        return [
+            draws.interval("m", metric) for metric in ("calibration_slope", "observed_expected")
+        ]
+
+    samples = [intervals(rows, rows) for rows in np.arange(100_000).reshape(40, -1)]
+    covered = np.mean([[low < 1 < high for low, high in sample] for sample in samples], axis=0)
+    assert (covered >= 0.85).all()
+    fourfold = np.arange(2500).repeat(4)
+    assert np.allclose(intervals(fourfold, fourfold), samples[0])
+
+
+def test_net_benefit_and_the_top_of_the_list():
+    labels, risks = np.array([1, 0, 1, 0, 0]), np.array([0.9, 0.5, 0.5, 0.1, 0.1])
+    assert clinical.net_benefit(labels, risks, np.array([0.2])) == pytest.approx((2 - 1 / 4) / 5)
+    assert clinical.in_top(labels, risks, 0.4) == (1.5, 0.75, 0.75)
+
+
+def test_recalibration_repairs_a_shifted_model(truth):
+    halves = np.arange(len(truth[1])) % 2 == 0
+    line, after = clinical.recalibration(truth[1], expit(truth[0] - 1), halves)
+    assert line == pytest.approx([1, 1], abs=0.1)
+    assert after.metrics()["observed_expected"] == pytest.approx(1, abs=0.01)
+
+
+def test_a_leak_is_found_whatever_its_shape():
+    days, halves = np.arange(3000), np.arange(3000) % 2 == 0
+    assert clinical.auroc_alone((abs(days - 1500) < 400).astype(int), days, halves) > 0.95
+    assert (
+        clinical.auroc_alone(np.random.default_rng(0).integers(2, size=3000), days, halves) < 0.54
+    )
+
+
+def test_a_small_count_cannot_be_had_by_subtraction():
+    assert shown_parts({"a": 3, "b": 47, "c": 900, "d": 0}) == {
+        "a": "≤10",
+        "b": "40-49",
+        "c": "900",
+        "d": "0",
+    }
+    assert masked({"x": {"a": 1, "b": 10, "c": 11}, "on": True}) == {
+        "x": {"a": "≤10", "b": "≤10", "c": 11},
+        "on": True,
+    }

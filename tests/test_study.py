@@ -17,7 +17,11 @@ outcome:
 """
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("conf/*/*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    sorted(set(ROOT.glob("conf/*/*.yaml")) - set(ROOT.glob("conf/deployments/*"))),
+    ids=lambda path: path.stem,
+)
 def test_our_studies_load_and_survive_being_stored(path):
     study = load_study(path)
     assert study_from_dict(json.loads(study.model_dump_json())) == study
@@ -66,6 +70,8 @@ def test_a_model_takes_settings(project):
         ("windows: 3", "expected keys with values"),
         ("split: {test: 0}", "only if there is an external population"),
         ("design: {dates: [2017-02-30]}", "design.dates"),
+        ("tuning: {space: {savehr: {hop: [1, 2]}}}", "did you mean 'hops'"),
+        ("promotion: {floors: {test/auc: 0.7}}", "did you mean 'test/auroc'"),
         ("name: again", "line 7.*'name' appears twice"),
         ("windows: {a: [", "not valid YAML"),
     ],

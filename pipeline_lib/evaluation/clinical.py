@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.special import expit
+from scipy.stats import rankdata
 
 from pipeline_lib.evaluation.metrics import RiskScores, log_odds, logistic_line
 
@@ -49,15 +50,17 @@ def recalibration(
     return (whole[0], risk_scores(labels, corrected)) if whole else None
 
 
-def auroc_alone(labels: np.ndarray, values: np.ndarray, halves: np.ndarray) -> float | None:
-    """Of one variable, in whatever shape it relates to the label.
+def auroc_alone(labels: np.ndarray, values: np.ndarray, halves: np.ndarray) -> float:
+    """Of one variable: the better of taking it as it is, and of learning its shape.
 
-    The rate in each of 20 bins is learnt on one half of the patients and tested on the other.
+    For the shape, the rate in each of some bins is learnt on one half of the patients and tested
+    on the other.
     """
-    bins = np.unique(np.quantile(values, np.linspace(0, 1, 21))).searchsorted(values)
-    aurocs = []
+    edges = np.quantile(values, np.linspace(0, 1, 2 + min(20, labels.sum() // 20)))
+    bins, shaped = np.unique(edges).searchsorted(values), []
     for half in (halves, ~halves):
         cases, sizes = (np.bincount(bins[~half], w, bins.max() + 1) for w in (labels[~half], None))
         rates = (cases + labels.mean()) / (sizes + 1)
-        aurocs.append(risk_scores(labels[half], rates[bins[half]]).metrics()["auroc"])
-    return None if None in aurocs else float(np.mean(np.array(aurocs)))
+        shaped.append(risk_scores(labels[half], rates[bins[half]]).metrics()["auroc"] or 0.5)
+    rising = risk_scores(labels, rankdata(values) / (len(values) + 1)).metrics()["auroc"] or 0.5
+    return max(rising, 1 - rising, sum(shaped) / 2)

@@ -23,6 +23,6 @@ def added(profiles: Iterable[Profile]) -> Profile:
 
 
 def drift(training: Profile, scoring: Profile) -> dict[str, float]:
-    """Total variation distance: the share of the data that would have to move for the two to match."""
+    """Total variation distance: the share that would have to move for the two to match."""
     now = shares(scoring)
     return {name: float(np.abs(np.subtract(now[name], training[name])).sum() / 2) for name in now}

@@ -22,7 +22,8 @@ def beats_chance(assessment: Assessment, where: str) -> Check:
         return Check(False, f"{metric} on {where} is not estimable")
     return Check(
         interval[0] > chance,
-        f"{metric} on {where} lies in {interval[0]:.3f} to {interval[1]:.3f}; chance is {chance:.3f}",
+        f"{metric} on {where} lies in {interval[0]:.3f} to {interval[1]:.3f}; chance is "
+        f"{chance:.3f}",
     )
 
 

@@ -48,7 +48,7 @@ def for_review(dictionary: Table) -> str:
 
 
 def _is_new_word(term: str) -> bool:
-    """False for jieba's own words, and for phrases: those with a function word or a leading verb."""
+    """False for jieba's own words, and for phrases: a function word or a leading verb."""
     if rjieba.has_word(term):
         return False
     parts = rjieba.tag(term, False)

@@ -37,7 +37,8 @@ def explain(
         Section("Most likely labels").add(table(["label", "probability"], list(labels.items()))),
         Section(f"The phrases behind {label}").add(
             tag("p", *words, style="note"),
-            "Each phrase multiplies the label's odds by its factor, compared with the text without it.",
+            "Each phrase multiplies the label's odds by its factor, compared with the text "
+            "without it.",
             table(
                 ["phrase", "odds ×"], [[text, f"{factor:.2f}"] for text, factor in factors.items()]
             ),

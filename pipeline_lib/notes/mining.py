@@ -5,7 +5,10 @@ from pyspark.sql import functions as F
 
 LONGEST = 9
 # A term does not begin or end with a particle, a pronoun or a number. Model-labelled.
-_NO_EDGE = "的了吗呢吧啊呀嘛哦么是在和或与及就都也还又再很太更最不没有无这那哪我你您他她它们个些一两几会要给把被让吃用"
+_NO_EDGE = (
+    "的了吗呢吧啊呀嘛哦么是在和或与及就都也还又再很太更最"
+    "不没有无这那哪我你您他她它们个些一两几会要给把被让吃用"
+)
 
 
 def _occurrences(notes: DataFrame) -> DataFrame:

@@ -26,8 +26,8 @@ def sections(findings: Findings) -> list[Section]:
     study, encoder = findings.kind.study, findings.model.encoder
     question = Section("Question").add(*filter(None, [study.description]))
     question.add(
-        f"Which of {len(encoder.classes)} labels does a record have, judged by its text? The text is "
-        f"segmented by {study.segmenter} with a dictionary of {len(encoder.terms):,} terms."
+        f"Which of {len(encoder.classes)} labels does a record have, judged by its text? The text "
+        f"is segmented by {study.segmenter} with a dictionary of {len(encoder.terms):,} terms."
     )
     whole = {name: one for name, one in findings.showable.items() if "/" not in name}
     return [
@@ -135,8 +135,8 @@ def _confusion(scores: LabelScores, names: list[str], order: list[int]) -> list[
     counts = np.zeros((len(names), len(names)))
     np.add.at(counts, (scores.labels, scores.ranking[:, 0]), 1)
     guessed = [at for at in np.flatnonzero(counts.sum(axis=0) > FEW) if at not in order]
-    columns = [*order, *guessed][:MOST_CLASSES]
-    cells = counts[np.ix_(order, columns)]
+    columns = [*order, *map(int, guessed)][:MOST_CLASSES]
+    cells = counts[order][:, columns]
     axes = [names[at] for at in order], [names[at] for at in columns]
     return [
         heatmap(values, cells, *axes, title=title, xlabel="predicted", ylabel="true")

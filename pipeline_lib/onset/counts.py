@@ -22,7 +22,7 @@ def token(features: Features) -> Column:
 
 
 def with_tokens(events: DataFrame, features: Features) -> DataFrame:
-    """With `ccs`, a diagnosis goes by its code or else its category. All else keeps its category."""
+    """With `ccs`, a diagnosis goes by its code or else its category. The rest keep theirs."""
     events = events.withColumns(
         {"full": F.concat_ws(":", "system", "code"), "code": token(features)}
     )

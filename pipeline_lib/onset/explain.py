@@ -41,8 +41,8 @@ def explain(
 
     sections = [
         Section("Risk").add(
-            f"{risk:.1%}, as of {as_of}. Each code below multiplies the odds by its factor, compared "
-            "with the same record without it. That describes the model, and not a cause.",
+            f"{risk:.1%}, as of {as_of}. Each code below multiplies the odds by its factor, "
+            "compared with the same record without it. That describes the model, and not a cause.",
             table(
                 ["code", "odds ×"], [[name, f"{factor:.2f}"] for name, factor in factors.items()]
             ),

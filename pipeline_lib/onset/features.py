@@ -9,7 +9,6 @@ from scipy import sparse
 
 from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.kind import Encoder
-from pipeline_lib.onset.descriptions import describe
 from pipeline_lib.privacy import FEW
 from pipeline_lib.storage import Place, read_json, write_json
 from pipeline_lib.study.onset import OnsetStudy
@@ -64,12 +63,16 @@ class Histories:
         recent = self.totals(0.5 ** np.arange(self.slices)[::-1]).log1p()
         volumes = np.log1p(self.bags.sum(axis=1)).reshape(len(self), self.slices) - 2
         dense = sparse.csr_array(np.column_stack([volumes, (self.ages - 55) / 10]))
-        return sparse.csr_matrix(sparse.hstack([totals, recent, dense], "csr", np.float32))
+        flat = sparse.hstack([totals, recent, dense], "csr", np.float32)
+        # Built from its parts, it gets the 32-bit indices that scikit-learn's trees insist on.
+        return sparse.csr_matrix((flat.data, flat.indices, flat.indptr), flat.shape)
 
 
 def demographic_tokens(people: pa.Table) -> list[pa.Array]:
-    lowest = people["age"].to_numpy() // AGE_BIN_YEARS * AGE_BIN_YEARS
-    columns = {"sex": people["sex"], "race": people["race"], "age": pa.chunked_array([lowest])}
+    bins = people["age"].to_numpy() // AGE_BIN_YEARS
+    lows = range(0, (bins.max(initial=0) + 1) * AGE_BIN_YEARS, AGE_BIN_YEARS)
+    ages = pa.array([f"{low}-{low + AGE_BIN_YEARS - 1}" for low in lows]).take(bins)
+    columns = {"sex": people["sex"], "race": people["race"], "age": pa.chunked_array([ages])}
     return [
         pc.binary_join_element_wise(name, values.cast("str").fill_null("unknown"), ":")
         for name, values in columns.items()
@@ -105,9 +108,7 @@ class Vocabulary(Encoder):
         totals = counts.unify_dictionaries().group_by("code").aggregate([("count", "sum")])
         common = totals.filter(pc.field("count_sum") >= study.features.min_count)["code"]
         tokens += sorted(common.to_pylist())
-        fitted = cls(
-            tokens, study.windows.slices, describe(tokens, study.features.descriptions), []
-        )
+        fitted = cls(tokens, study.windows.slices, {}, [])
         holders = np.bincount(fitted.encode(people, counts).totals().indices, minlength=len(tokens))
         shares = np.where(holders > FEW, holders / max(len(people), 1), 0)
         return replace(fitted, prevalences=shares.round(4).tolist())

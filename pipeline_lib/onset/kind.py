@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING, ClassVar
 
@@ -19,6 +20,7 @@ from pipeline_lib.kind import Kind, Tables
 from pipeline_lib.onset import scoring, stages
 from pipeline_lib.onset.attrition import attrition_table
 from pipeline_lib.onset.calendar import DAY
+from pipeline_lib.onset.descriptions import describe
 from pipeline_lib.onset.examples import read_counts, read_people, to_examples
 from pipeline_lib.onset.features import Vocabulary
 from pipeline_lib.onset.stages import PROSPECTIVE
@@ -83,7 +85,10 @@ class OnsetKind(Kind):
             raise InputError(f"Too few patients to train on.\n{self.describe(tables)}")
         if len(vocabulary.tokens) == vocabulary.demographics:
             log.warning("warning: no code reaches `features.min_count`; only demographics are used")
-        return vocabulary
+        users_own = self.study.features.descriptions
+        return replace(
+            vocabulary, descriptions=describe(vocabulary.tokens, tables["events"], users_own)
+        )
 
     def load_encoder(self, folder: Place) -> Vocabulary:
         return Vocabulary.load(folder)

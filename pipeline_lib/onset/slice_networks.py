@@ -94,7 +94,7 @@ class SliceNetwork(nn.Module):
         encoder = ENCODERS[name.removesuffix("_a")](features, embedding_size, 2 * hidden_size)
         self.encoder, self.demographics = encoder, demographics
         self.person = _table(features, embedding_size)
-        self.gru = nn.GRU(encoder.size, hidden_size, batch_first=True, bidirectional=True)  # type: ignore[call-overload]
+        self.gru = nn.GRU(encoder.size, hidden_size, batch_first=True, bidirectional=True)
         self.attention = (
             SliceAttention(2 * hidden_size, attention_size) if name.endswith("_a") else None
         )

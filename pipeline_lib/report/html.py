@@ -11,17 +11,19 @@ from pipeline_lib.report.fonts import font_face
 
 NOT_ESTIMABLE = "not estimable"
 STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif, Han; color: #1c2430; background: #fff;
+body { font: 15px/1.5 Han, system-ui, sans-serif; color: #1c2430; background: #fff;
        max-width: 1100px; margin: 0 auto; padding: 8px 24px 48px }
 h2 { margin-top: 2em; border-bottom: 1px solid #d5dae1 }  h3 { margin: 1.4em 0 .4em }
 p, li { max-width: 75ch }  small, .quiet { color: #5a6472 }
 .scroll { overflow-x: auto }
-table { border-collapse: collapse; margin: .5em 0; font-size: 14px; font-variant-numeric: tabular-nums }
+table { border-collapse: collapse; margin: .5em 0; font-size: 14px }
+td { font-variant-numeric: tabular-nums }
 th, td { padding: 3px 10px; text-align: right; border-bottom: 1px solid #e6e9ee }
 th:first-child, td:first-child, .words td, .words th { text-align: left }
 small { white-space: nowrap }
-svg { max-width: 100%; height: auto }  svg text { font-family: system-ui, sans-serif, Han !important }
-.row { display: flex; flex-wrap: wrap; gap: 8px 28px; align-items: flex-start }
+svg { max-width: 100%; height: auto }
+svg text { font-family: Han, system-ui, sans-serif !important }
+.row { display: flex; flex-wrap: wrap; gap: 8px 14px; align-items: flex-start }
 .flow div { margin: 0; padding: 2px 12px; font-size: 14px }
 .flow .box { border: 1px solid #8894a5; border-radius: 4px; background: #f3f6fa; font-weight: 600 }
 .flow .step { border-left: 2px solid #8894a5; margin-left: 24px }
@@ -85,5 +87,6 @@ def page(title: str, sections: Iterable[Section]) -> bytes:
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
         '<meta name="viewport" content="width=device-width">'
-        f"{tag('title', title)}<style>{font_face(body)}{STYLE}</style></head><body>{body}</body></html>"
+        f"{tag('title', title)}<style>{font_face(body)}{STYLE}</style></head>"
+        f"<body>{body}</body></html>"
     ).encode()

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -20,10 +21,10 @@ Curve = tuple[np.ndarray, np.ndarray]
 
 
 def plot(
-    draw: Callable[[Axes], object], width: float = 3.5, height: float = 3.1, **labels: object
+    draw: Callable[[Axes], object], width: float = 2.4, height: float = 2.5, **labels: object
 ) -> Markup:
     """`labels` are for `Axes.set`: title, xlabel, xlim and so on."""
-    style = {
+    style: Any = {
         "font.family": layout_families(),
         "font.size": 9,
         "svg.fonttype": "none",
@@ -69,13 +70,13 @@ def heatmap(
 ) -> Markup:
     """A cell that rests on 1-10 `patients` is grey, whatever its value."""
     few = (patients > 0) & (patients <= FEW)
-    side = 1.6 + 0.14 * len(rows)
+    side = 0.9 + 0.13 * len(rows)
 
     def draw(axes: Axes) -> None:
         colours = matplotlib.colormaps["Blues"].with_extremes(bad="#dcdcdc")
         shown = np.ma.masked_array(values, few)
         image = axes.imshow(shown, colours, vmin=0, vmax=ceiling, interpolation="none")
-        axes.set_yticks(range(len(rows)), [name[:48] for name in rows], fontsize=8)
+        axes.set_yticks(range(len(rows)), [name[:40] for name in rows], fontsize=8)
         axes.set_xticks(
             range(len(columns)), [name[:24] for name in columns], fontsize=8, rotation=90
         )

@@ -24,7 +24,8 @@ TITLES = {
 LIMITS = [
     "This is research software and no medical device. These figures are retrospective, and say "
     "nothing of what happens when the model's output changes care.",
-    "The results hold for the populations above. Evaluate the model on any other before using it there.",
+    "The results hold for the populations above. Evaluate the model on any other before using it "
+    "there.",
     "Intervals are 95% percentile intervals from resampling patients. They leave out the variation "
     "between one training run and the next.",
     f"Counts of 1-{FEW} patients are shown as {MASK}, and where one could be had by subtraction, "
@@ -65,8 +66,8 @@ def leaderboard(findings: Findings, metrics: Sequence[str]) -> Section:
     section = Section("Leaderboard")
     if len(findings.predictors) > 1:
         section.add(
-            f"{best} was chosen by {title_of(study.select_by)} on held-out training data, before any "
-            "figure below was computed. Δ is a model's paired difference from it."
+            f"{best} was chosen by {title_of(study.select_by)} on held-out training data, before "
+            "any figure below was computed. Δ is a model's paired difference from it."
         )
     for name, assessment in findings.assessments.items():
         if any(is_few(assessment.on.facts.get(size, 0)) for size in ("rows", "cases")):

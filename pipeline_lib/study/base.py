@@ -146,7 +146,7 @@ class Scoring(Settings):
 class Promotion(Settings):
     tolerance: Share = 0.005
     beat_chance: bool = True
-    # By `<population>/<metric>`, where `external` stands for all of those: a least value or a range.
+    # By `<population>/<metric>`, where `external` means each of those: a least value or a range.
     floors: dict[str, Annotated[OneOrMore[float], Field(max_length=2)]] = Field(
         default_factory=dict
     )

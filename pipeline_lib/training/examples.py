@@ -75,7 +75,7 @@ class Folds:
 def deal(
     groups: list[pa.Array], labels: list[np.ndarray], parts: int, seed: int
 ) -> list[np.ndarray]:
-    """Each row's part, for tables that share groups. A group stays whole, and labels spread evenly."""
+    """Each row's part, for tables that share groups. Groups stay whole and labels spread evenly."""
     distinct = pc.unique(pa.concat_arrays(groups)).sort()
     numbers = [pc.index_in(each, distinct).to_numpy() for each in groups]
     strata = np.zeros((len(groups), len(distinct)), np.int64)

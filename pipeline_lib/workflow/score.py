@@ -78,7 +78,7 @@ def score_population(
     as_of: date | None,
     reasons: int = 0,
 ) -> dict[str, Any]:
-    """Without `out`, as the DAG calls it: into the study's folder, as of the latest day possible."""
+    """Without `out`, as the DAG calls it: into the study's folder, as of the latest day it can."""
     with registered_model(study, wanted, engine.workspace, population, "scoring") as model:
         if out is None:
             as_of = model.kind.latest_as_of(population, engine, as_of or date.today())
@@ -124,9 +124,9 @@ def _score(
         limit = kind.study.scoring.max_drift if len(written) >= ROWS_TO_JUDGE_DRIFT else math.inf
         if beyond := [f"{name} {value:.2f}" for name, value in drifts.items() if value > limit]:
             raise InputError(
-                f"'{population}' has drifted from the training data: {', '.join(beyond)}, where the "
-                f"limit is {limit}, and {unknown:.0%} of its codes or words are unknown. Nothing is "
-                "published. Check the source, retrain, or raise `scoring.max_drift`."
+                f"'{population}' has drifted from the training data: {', '.join(beyond)}, where "
+                f"the limit is {limit}, and {unknown:.0%} of its codes or words are unknown. "
+                "Nothing is published. Check the source, retrain, or raise `scoring.max_drift`."
             )
         publish(scratch / "scores", job.schema, out)
     return {

@@ -39,9 +39,9 @@ def top_features(findings: Findings) -> Section:
             ]
             tables.append(tag("div", heading(model), table(["code", "odds ×"], rows)))
         section.add(
-            f"Among the patients of {name} whom a model puts in its top tenth: the codes that add most "
-            "to their risks in all, and the factor by which each raises the odds of one who has it. "
-            "This is measured by striking the code from the record.",
+            f"Among the patients of {name} whom a model puts in its top tenth: the codes that add "
+            "most to their risks in all, and the factor by which each raises the odds of one who "
+            "has it. This is measured by striking the code from the record.",
             side_by_side(tables),
         )
     return section

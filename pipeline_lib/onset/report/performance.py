@@ -1,5 +1,7 @@
 """How the chosen model does: overall, in use, in subgroups, and against what a leak would give."""
 
+from itertools import pairwise
+
 import numpy as np
 import pyarrow.compute as pc
 from markupsafe import Markup
@@ -132,8 +134,8 @@ def in_use(findings: Findings) -> Section:
     if lines:
         section.add(
             heading("Recalibration"),
-            "Set this as the population's `recalibration`, and `score` applies it. The figures after "
-            "the arrow correct each half of the patients by the other half's fit.",
+            "Put this in the study file as the population's recalibration, and scoring applies it. "
+            "After the arrow, each half of the patients is corrected by the other half's fit.",
             table(["on", "recalibration", "Brier", "observed / expected"], lines),
         )
     return section
@@ -142,9 +144,7 @@ def in_use(findings: Findings) -> Section:
 def _groupings(assessment: Assessment) -> list[dict[str, np.ndarray]]:
     people = assessment.on.rows
     band = np.searchsorted(AGE_BANDS, people["age"].to_numpy(), "right") - 1
-    names = [f"{low}-{high - 1}" for low, high in zip(AGE_BANDS, AGE_BANDS[1:], strict=False)] + [
-        "80+"
-    ]
+    names = [f"{low}-{high - 1}" for low, high in pairwise(AGE_BANDS)] + [f"{AGE_BANDS[-1]}+"]
     columns = {name: people[name].fill_null("unknown").to_numpy() for name in ("sex", "race")}
     columns["age"] = np.array(names)[band]
     groupings = [
@@ -200,16 +200,17 @@ def leak_checks(findings: Findings) -> Section:
         model = assessment.metrics[findings.best]["auroc"]
         rows.append([name, model, *alone.values()])
         section.metrics[f"{name}/auroc_alone"] = alone
-        if (alone["index_date"] or 0) > LEAK:
+        if alone["index_date"] > LEAK:
             section.cautions.append(
                 f"On {name}, the index date alone has AUROC {alone['index_date']:.2f}."
             )
-        if (alone["encounters"] or 0) > max(LEAK, (model or 0) - 0.02):
+        if alone["encounters"] > max(LEAK, (model or 0) - 0.02):
             section.cautions.append(
                 f"On {name}, the number of encounters does as well as the model."
             )
     return section.add(
-        "The AUROC of one variable alone. If the index date predicts the label, the model can score "
-        "by telling eras apart. If encounters do as well as the model, it has learnt who is seen often.",
+        "The AUROC of one variable alone. If the index date predicts the label, the model can "
+        "score by telling eras apart. If the number of encounters does as well as the model, it "
+        "may only have learnt who is seen often.",
         table(["on", findings.best, "index date alone", "encounters alone"], rows),
     )

@@ -23,10 +23,10 @@ def question(findings: Findings) -> Section:
     section = Section("Question").add(*filter(None, [study.description]))
     section.add(
         f"Among patients aged {rules.min_age}-{rules.max_age} who have never had an outcome code, "
-        f"who will get their first one {windows.buffer_months} to {windows.prediction_months} months "
-        f"after the index date? It has to be confirmed: recorded on {confirm.encounters} day(s) "
-        f"within {confirm.within_months} months. The model sees sex, race, age and the codes of the "
-        f"{windows.observation_months} months before the index date.",
+        f"who will get their first one {windows.buffer_months} to {windows.prediction_months} "
+        f"months after the index date? It has to be confirmed: recorded on {confirm.encounters} "
+        f"day(s) within {confirm.within_months} months. The model sees sex, race, age and the "
+        f"codes of the {windows.observation_months} months before the index date.",
         plot(lambda axes: _draw_windows(axes, study), 9, 0.7, xlabel="months from the index date"),
         table(
             ["system", "outcome codes"],
@@ -37,8 +37,8 @@ def question(findings: Findings) -> Section:
     if study.design.type == "case_control":
         section.add(
             "The models were trained on a case-control cohort, a design that flatters them. They "
-            "were calibrated on the prospective cohort, and only the sets without 'case_control' in "
-            "their name say how they would do in use."
+            "were calibrated on the prospective cohort, and only the sets without 'case_control' "
+            "in their name say how they would do in use."
         )
     return section
 

@@ -1,0 +1,155 @@
+"""The gate, rollback, clean, and what a fault leaves behind."""
+
+import json
+import resource
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline_lib.engine import Engine
+from pipeline_lib.study.load import study_from_dict
+from pipeline_lib.workflow.plan import Plan
+from pipeline_lib.workspace import Workspace
+from tests.helpers import notes_study, onset_study, rows
+
+
+def run(project, settings):
+    return project.json("run", project.study(settings))
+
+
+def failures(result):
+    return [check["reason"] for check in result["promotion"]["checks"] if not check["passed"]]
+
+
+@pytest.fixture
+def quick(simulated):
+    settings = onset_study(simulated, split={"folds": 1, "validation": 0.2, "test": 0.3})
+    del settings["populations"]["p2"]
+    return settings
+
+
+def test_the_gate_promotion_by_hand_and_rollback(project, quick):
+    no_codes = quick | {"features": {"min_count": 10**6}, "promotion": {"beat_chance": False}}
+    assert run(project, no_codes)["alias"] == "champion"
+    study = project.folder / "study.yaml"
+    assert "first champion" in project.refusal("rollback", study)
+
+    better = run(project, quick | {"windows": {"slice_months": 6}})
+    assert (better["alias"], failures(better)) == ("champion", [])
+
+    worse = run(project, no_codes | {"seed": 1})
+    assert "against the champion's" in failures(worse)[0]
+    assert project.aliases("onset") == {"champion": 2, "challenger": 3}
+    tags = project.mlflow.get_run(worse["run_id"]).data.tags
+    assert (tags["promotion"], failures(worse)[0] in tags["promotion_reasons"]) == ("refused", True)
+
+    assert project.json("promote", study) == {"champion": 3, "previous": 2}
+    assert [project.json("rollback", study)["champion"] for _ in range(2)] == [2, 1]
+    assert run(project, quick | {"windows": {"slice_months": 6}})["version"] == 2
+    assert project.aliases("onset") == {"champion": 1}  # a rerun does not undo a rollback
+
+
+def test_a_first_model_must_meet_the_floors(project, simulated):
+    floors = {"external/auroc": 0.99, "test/observed_expected": [0.2, 5]}
+    result = run(project, onset_study(simulated, promotion={"floors": floors}))
+    [reason] = failures(result)
+    assert reason.startswith("auroc on p2 is 0.")
+    options = [
+        "score",
+        project.folder / "study.yaml",
+        "--population",
+        "p2",
+        "--out",
+        project.folder / "s.csv",
+    ]
+    assert "None has passed the gate" in project.refusal(*options)
+    assert project.json(*options, "--model", "challenger")["model_version"] == 1
+
+
+def test_corrupted_labels_never_make_a_champion(project, simulated):
+    data = shutil.copytree(simulated / "notes", project.folder / "notes")
+    settings = notes_study(project.folder, split={"folds": 1})
+    run(project, settings)
+    notes = pd.read_csv(data / "clinic.csv")
+    notes.assign(label=np.random.default_rng(0).permutation(notes.label)).to_csv(
+        data / "clinic.csv"
+    )
+    assert "chance is" in failures(run(project, settings))[0]
+    assert project.aliases("notes") == {"champion": 1, "challenger": 2}
+
+
+def test_concurrent_runs_make_no_second_version_and_lose_none(project, quick):
+    studies = [project.study(quick, "a.yaml")] * 2 + [
+        project.study(quick | {"split": quick["split"] | {"folds": 2}}, "b.yaml")
+    ]
+    running = [
+        subprocess.Popen(project.command("run", s, "--json"), stdout=subprocess.PIPE)
+        for s in studies
+    ]
+    first, twin, other = (json.loads(process.communicate()[0])["version"] for process in running)
+    assert (first, {first, other}) == (twin, {1, 2})
+    assert len(project.versions("onset")) == 2
+    assert {run.info.status for run in project.runs("onset")} == {"FINISHED"}
+
+
+def test_a_write_that_fails_is_clear_and_a_rerun_finishes(project, quick):
+    run(project, quick)
+    study = project.study(
+        quick | {"populations": {"p1": quick["populations"]["p1"] | {"max_dropped": 0.5}}}
+    )
+
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    done = subprocess.run(
+        project.command("run", study), preexec_fn=small_disk, capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert "The disk is full" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert project.aliases("onset") == {"champion": 1}
+    assert project.json("run", study)["version"] == 2
+
+
+def test_clean_removes_only_what_is_superseded(project, quick):
+    run(project, quick)
+    workspace = Workspace(project.workspace)
+    unfinished, by_category = Plan(workspace, "a DAG run"), quick | {"features": {"codes": "full"}}
+    with Engine("embedded", workspace) as engine:
+        unfinished.start(study_from_dict(by_category), None)
+        unfinished.build(["p1"], engine)
+        assert "A job is using" in project.refusal("clean")
+    old = project.build(quick)["p1"]
+    new = project.build(quick | {"windows": {"slice_months": 6}})["p1"]
+
+    listed = project.json("clean", "--dry-run")
+    assert project.json("clean") == listed
+    assert [folder for folder in listed if "/tables/" in folder] == [
+        old["counts"].rsplit("/", 2)[0]
+    ]
+    assert all(rows(path) for path in [*new.values(), unfinished.tables["p1"]["counts"].path])
+    assert project.json("clean") == {}
+    assert project.json(
+        "score", project.study(quick), "--population", "p1", "--out", project.folder / "s.csv"
+    )["scored"]
+
+
+def test_a_folder_that_is_not_ours_is_left_alone(project, quick):
+    project.write("workspace/tables/mine.csv", "mine")
+    assert "no Cohortline workspace" in project.refusal("clean")
+    assert "is no workspace" in project.refusal("build", project.study(quick))
+
+
+def test_a_newer_format_is_refused(project, quick):
+    study = project.study(quick)
+    project.json("run", study)
+    [model] = project.workspace.glob("mlartifacts/**/predictor/model.json")
+    for file, command in [
+        (model, ["evaluate", study, "--population", "p1"]),
+        (project.workspace / "cohortline.json", ["build", study]),
+    ]:
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 2}))
+        assert "Cohortline" in project.refusal(*command)
