@@ -1,14 +1,22 @@
 PYTHON ?= python3
+SERVICES ?= .services
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint install install-dev
+.PHONY: demo test integration lint install install-dev
 
 demo: install
 	$(BIN)/cohortline demo
 
 test: install-dev
 	$(BIN)/python -m pytest
+
+integration: install-dev $(SERVICES)/bin/weed
+	SERVICES=$(SERVICES) $(BIN)/python -m pytest tests/integration
+
+$(SERVICES)/bin/weed:
+	@command -v micromamba >/dev/null || { echo "This needs micromamba, to install Postgres and SeaweedFS."; exit 1; }
+	micromamba create --quiet --yes --prefix $(abspath $(SERVICES)) --channel conda-forge postgresql seaweedfs
 
 lint: install-dev
 	$(BIN)/ruff check .
@@ -27,5 +35,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[spark,airflow,jieba,dev]"
+	$(INSTALL) ".[spark,airflow,jieba,postgres,dev]"
 	@touch $@ .venv/base-installed

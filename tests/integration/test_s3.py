@@ -1,0 +1,130 @@
+"""Sources, the workspace, artifacts and scores on a real S3 server, and services that go away."""
+
+import io
+import json
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+
+from pipeline_lib.engine import Engine, s3a_settings
+from pipeline_lib.workspace import Workspace
+from tests.helpers import Project, notes_study, onset_study, tiny_notes_study
+from tests.integration.services import BUCKET, wait_for
+
+
+class Lake:
+    """Stands in for the folder of simulated data."""
+
+    def __init__(self, uri=f"s3://{BUCKET}/lake"):
+        self.uri = uri
+
+    def __truediv__(self, name):
+        return Lake(f"{self.uri}/{name}")
+
+    def __str__(self):
+        return self.uri
+
+
+@pytest.fixture
+def remote(tmp_path, s3, monkeypatch):
+    for name, value in s3.environment.items():
+        monkeypatch.setenv(name, value)
+    project = Project(tmp_path)
+    project.workspace = f"s3://{BUCKET}/{tmp_path.name}"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
+    return project
+
+
+@pytest.mark.parametrize(("study", "population"), [(onset_study, "p2"), (notes_study, "other")])
+def test_everything_on_s3_gives_what_a_disk_gives(remote, s3, simulated, study, population):
+    def run_and_score(project, data, out, name):
+        file = project.study(study(data, name=name, split={"folds": 1}))
+        metrics = project.json("run", file)["metrics"]
+        project.json("score", file, "--population", population, "--out", out)
+        return metrics
+
+    local = Project(remote.folder / "local")
+    expected = run_and_score(local, simulated, local.folder / "s.csv", "on_disk")
+    assert run_and_score(remote, Lake(), f"s3://{BUCKET}/out/{population}.csv", "on_s3") == expected
+    scores = [io.BytesIO(s3.read(f"out/{population}.csv")), local.folder / "s.csv"]
+    pd.testing.assert_frame_equal(*(pd.read_csv(s, index_col=0).sort_index() for s in scores))
+
+    assert any("/fits/" in folder for folder in remote.json("clean"))
+    left = s3.keys(f"{remote.folder.name}/")
+    assert any(key.endswith("MLmodel") for key in left)
+    assert not any("/fits/" in key or "/scratch/" in key for key in left)
+
+
+def test_more_than_a_thousand_files(remote, s3):
+    def put(number):
+        body = f"id,label,text\n{number},甲,咳嗽{number}天\n".encode()
+        s3.client.put_object(Bucket=BUCKET, Key=f"many/{number}.csv", Body=body)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(put, range(1010)))
+    for records in ("many", "many/*.csv"):
+        study = remote.study(tiny_notes_study(records=f"s3://{BUCKET}/{records}"))
+        assert remote.json("check", study)["tiny"]["p"]["sources"]["records"]["read"] == 1010
+
+
+def test_a_lease_keeps_a_second_holder_out(remote):
+    workspace, order = Workspace(remote.workspace), []
+
+    def second():
+        with workspace.exclusive("registry"):
+            order.append("second")
+
+    with workspace.exclusive("registry"):
+        waiting = threading.Thread(target=second)
+        waiting.start()
+        time.sleep(1.5)
+        order.append("first")
+    waiting.join()
+    assert order == ["first", "second"]
+
+
+def test_apache_spark_is_given_s3a_addresses(remote, s3):
+    workspace = Workspace(remote.workspace)
+    assert (
+        Engine("spark", workspace).uri(workspace.root / "t")
+        == f"s3a://{BUCKET}/{remote.folder.name}/t"
+    )
+    assert (
+        s3a_settings(workspace.root)["spark.hadoop.fs.s3a.endpoint"]
+        == s3.environment["AWS_ENDPOINT_URL"]
+    )
+
+
+@pytest.mark.parametrize("victim", ["MLflow", "S3"])
+def test_a_service_goes_away_in_mid_run(remote, s3, mlflow_server, monkeypatch, victim):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server.uri)
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+    client, name = MlflowClient(mlflow_server.uri, mlflow_server.uri), f"without_{victim}"
+    settings = onset_study(Lake(), name=name, split={"folds": 1})
+    del settings["populations"]["p2"]
+    subprocess.run(remote.command("run", remote.study(settings)), check=True)
+
+    command = remote.command(
+        "run", remote.study(settings | {"models": {"savehr": {"patience": 12}}}), "--json"
+    )
+    service = {"MLflow": mlflow_server, "S3": s3}[victim]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(
+            lambda: any("checkpoint" in key for key in s3.keys(remote.folder.name)), "training"
+        )
+        service.kill()
+        complaint = process.communicate()[1]
+    service.start()
+    assert process.returncode == 1
+    assert f"error: {victim} failed" in complaint
+    assert "Traceback" not in complaint
+    assert client.get_registered_model(name).aliases == {"champion": "1"}
+
+    assert json.loads(subprocess.check_output(command))["version"] == 2
+    runs = client.search_runs([client.get_experiment_by_name(name).experiment_id])
+    assert "RUNNING" not in {run.info.status for run in runs}
