@@ -66,9 +66,13 @@ def mine(texts):
         table = pa.table({"id": range(len(texts)), "label": [""] * len(texts), "text": texts})
         pyarrow.csv.write_csv(table, f"{folder}/notes.csv")
         population = {"records": f"{folder}/notes.csv", "sections": "text"}
-        populations = {role: population | {"role": role} for role in ("development", "external")}
-        split = {"validation": 0, "test": 0}
-        study = {"name": "s", "kind": "notes", "populations": populations, "split": split}
+        study = {
+            "name": "spans",
+            "kind": "notes",
+            "populations": {"development": population | {"role": "development"}},
+            "split": {"validation": 0, "test": 0},
+            "cross_validation": {},
+        }
         tables = kind_of(study_from_dict(study)).build("development", engine, None)
         return tables["dictionary"].read()["term"].to_pylist()
 

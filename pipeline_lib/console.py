@@ -43,8 +43,6 @@ def _outage(error: Exception) -> str | None:
 @contextmanager
 def console() -> Iterator[None]:
     """Progress goes to standard error. Bad input ends in one message, with no traceback."""
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     log, handler = logging.getLogger("pipeline_lib"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.propagate = False

@@ -152,10 +152,19 @@ def test_a_label_map_renames_and_leaves_out(trained):
 
 def test_explain_highlights_the_phrases_behind_a_diagnosis(trained):
     notes = pd.DataFrame({"id": ["<b>1"], **dict.fromkeys(SECTIONS, "")})
+    notes["age"] = "2岁"
     notes["present_history"] = "患儿3天前出现皮疹，<i>精神尚可。手足可见疱疹。"
     study = with_population(trained, notes, "scoring")
     found = trained.json("explain", study, "--population", "new", "--id", "<b>1")
-    assert found["label"] == "<script>"
+    trained.json(
+        "score", study, "--population", "new", "--reasons", 1, "--out", trained.folder / "why.csv"
+    )
+    [scored] = pd.read_csv(trained.folder / "why.csv").to_dict("records")
+    assert (found["label"], found["probability"]) == (
+        "<script>",
+        pytest.approx(scored["probability"], rel=1e-4),
+    )
+    assert scored["reasons"] == next(iter(found["reasons"]))
     assert "疹" in next(iter(found["reasons"]))
     page = Path(found["page"]).read_text("utf-8")
     assert "<mark" in page

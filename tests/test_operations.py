@@ -52,6 +52,13 @@ def test_the_gate_promotion_by_hand_and_rollback(project, quick):
     assert project.aliases("onset") == {"champion": 1}  # a rerun does not undo a rollback
 
 
+def test_a_backfill_never_replaces_a_later_champion(project, quick):
+    lenient = project.study(quick | {"promotion": {"tolerance": 0.5}})
+    project.json("run", lenient, "--as-of", "2018-10-01")
+    earlier = project.json("run", lenient, "--as-of", "2018-07-01")
+    assert failures(earlier) == ["it is as of 2018-07-01, and the champion as of 2018-10-01"]
+
+
 def test_a_first_model_must_meet_the_floors(project, simulated):
     floors = {"external/auroc": 0.99, "test/observed_expected": [0.2, 5]}
     result = run(project, onset_study(simulated, promotion={"floors": floors}))
@@ -135,6 +142,17 @@ def test_clean_removes_only_what_is_superseded(project, quick):
     assert project.json(
         "score", project.study(quick), "--population", "p1", "--out", project.folder / "s.csv"
     )["scored"]
+
+
+def test_a_workspace_may_have_any_name(project, quick):
+    project.workspace = project.folder / "工作 #1 100%25? [x]"
+    run(project, quick)
+    assert project.json(
+        "score", project.study(quick), "--population", "p1", "--out", project.folder / "s.csv"
+    )["scored"]
+    assert {path.name for path in project.folder.iterdir() if path.is_dir()} == {
+        project.workspace.name
+    }
 
 
 def test_a_folder_that_is_not_ours_is_left_alone(project, quick):

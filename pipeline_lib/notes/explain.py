@@ -17,13 +17,14 @@ from pipeline_lib.report.html import Section, table, tag
 def explain(
     kind: Kind, predictor: Predictor, population: str, tables: Tables, record: str
 ) -> tuple[dict[str, Any], list[Section]]:
-    found = tables["corpus"].read(["tokens"], filters=pc.field("id") == record)
+    found = tables["corpus"].read(["text", "tokens"], filters=pc.field("id") == record)
     if len(found) != 1:
         raise InputError(f"{len(found)} records of '{population}' have that id and some text.")
-    phrases = phrases_behind(predictor, found["tokens"][0].as_py())
+    phrases = phrases_behind(predictor, *found.to_pylist()[0].values())
     strongest, words = phrases.strongest(8), list[str](phrases.words)
-    factors = {"".join(phrases.words[span]): math.exp(effect) for span, effect in strongest[::-1]}
-    factors = dict(sorted(factors.items(), key=lambda pair: -pair[1]))
+    factors: dict[str, float] = {}
+    for span, effect in strongest:
+        factors.setdefault(phrases.text_of(span), math.exp(effect))
     for span, effect in strongest:
         mark = Markup('<mark style="background: rgb(255 170 0 / {:.2f})">{}</mark>')
         words[span] = [

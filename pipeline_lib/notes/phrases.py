@@ -17,7 +17,7 @@ WORDS, MOST_PHRASES = 3, 300
 
 @dataclass(frozen=True)
 class Phrases:
-    words: list[str]
+    words: list[str]  # each with the space that follows it, if any
     probabilities: np.ndarray
     spans: list[slice]
     effects: np.ndarray  # of each span, on the log odds of the most likely label
@@ -32,10 +32,18 @@ class Phrases:
         return chosen
 
     def top(self, count: int) -> list[str]:
-        return ["".join(self.words[span]) for span, _ in self.strongest(count)]
+        return [self.text_of(span) for span, _ in self.strongest(count)]
+
+    def text_of(self, span: slice) -> str:
+        return "".join(self.words[span]).strip()
 
 
-def phrases_behind(predictor: "Predictor", words: list[str]) -> Phrases:
+def phrases_behind(predictor: "Predictor", text: str, words: list[str]) -> Phrases:
+    written, start = [], 0
+    for word in words:
+        end = start + len(word) + text.startswith(" ", start + len(word))
+        written.append(text[start:end])
+        start = end
     step = 1 + len(words) // MOST_PHRASES
     spans = []
     for start in range(0, len(words), step):
@@ -44,8 +52,13 @@ def phrases_behind(predictor: "Predictor", words: list[str]) -> Phrases:
         while stop < min(start + WORDS * step, len(words)) and any(map(str.isalnum, words[stop])):
             stop += 1
         spans += [slice(start, stop)] * (stop > start)
-    variants = [words, *([*words[: span.start], " ", *words[span.stop :]] for span in spans)]
-    texts = pa.array(["".join(variant) for variant in variants])
-    probabilities = predictor.probabilities(predictor.encoder.encode(texts, pa.array(variants)))
+    gaps = [slice(0, 0), *spans]
+    texts = [
+        "".join([*written[: gap.start], " " * (gap.stop > 0), *written[gap.stop :]]) for gap in gaps
+    ]
+    tokens = [words[: gap.start] + words[gap.stop :] for gap in gaps]
+    probabilities = predictor.probabilities(
+        predictor.encoder.encode(pa.array(texts), pa.array(tokens))
+    )
     odds = log_odds(probabilities[:, probabilities[0].argmax()])
-    return Phrases(words, probabilities[0], spans, odds[0] - odds[1:])
+    return Phrases(written, probabilities[0], spans, odds[0] - odds[1:])

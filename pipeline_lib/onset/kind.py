@@ -152,6 +152,7 @@ class OnsetKind(Kind):
         summary = tables["cohort"].summary
         left_out = {rule: count for rule, count in summary["excluded"].items() if count}
         facts = {"as_of": summary["index_dates"][0], "not_scored": left_out}
+        facts["patient_rows_dropped"] = tables["patients"].summary["dropped"]
         return scoring.with_history(cohort, counts), facts
 
     def score(

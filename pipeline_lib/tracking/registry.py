@@ -18,6 +18,7 @@ from pipeline_lib.workspace import fingerprint
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 FINGERPRINT = "cohortline.fingerprint"
+AS_OF = "cohortline.as_of"
 STUDY_RUN = "cohortline.study_run"
 # On a version: the champion that it took over from, which is where `rollback` goes.
 SUCCEEDED = "cohortline.succeeded"

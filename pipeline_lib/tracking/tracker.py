@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -28,7 +29,7 @@ def tracking_uri(workspace: Workspace) -> str:
         return uri
     if isinstance(workspace.root, S3Path):
         raise InputError("MLflow's database cannot lie on S3. Set MLFLOW_TRACKING_URI.")
-    return f"sqlite:///{workspace.root / 'mlflow.db'}"
+    return "sqlite:///" + str(workspace.root / "mlflow.db").replace("%", "%25").replace("?", "%3F")
 
 
 class Tracker:
@@ -97,7 +98,10 @@ class Tracker:
 
     def log_settings(self, run_id: str, settings: Any) -> None:
         flat = _flatten(to_jsonable_python(settings))
-        self.client.log_batch(run_id, params=[Param(k, str(v)[:6000]) for k, v in flat.items()])
+        self.client.log_batch(
+            run_id,
+            params=[Param(re.sub(r"[^\w\-./ ]", "_", k), str(v)[:6000]) for k, v in flat.items()],
+        )
 
     def log_metrics(self, run_id: str, metrics: Mapping[str, Any], step: int = 0) -> None:
         now = int(time.time() * 1000)

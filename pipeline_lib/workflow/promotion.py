@@ -10,7 +10,14 @@ from pipeline_lib.evaluation import gate
 from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.evaluation.gate import Check
 from pipeline_lib.kind import kind_of
-from pipeline_lib.tracking.registry import CHALLENGER, CHAMPION, STUDY_RUN, SUCCEEDED, Registry
+from pipeline_lib.tracking.registry import (
+    AS_OF,
+    CHALLENGER,
+    CHAMPION,
+    STUDY_RUN,
+    SUCCEEDED,
+    Registry,
+)
 from pipeline_lib.workflow.plan import Plan
 
 DECISION, BY_HAND = "cohortline.promotion", "cohortline.by_hand"
@@ -32,6 +39,11 @@ def decide(
             else aliases.get(CHAMPION)
         )
         checks = _measured_checks(plan, registry, number, rival)
+        if rival and version.tags[AS_OF] < (theirs := registry.find(rival).tags[AS_OF]):
+            # A backfill is judged on the patients of its own day, which says little about today's.
+            checks.append(
+                Check(False, f"it is as of {version.tags[AS_OF]}, and the champion as of {theirs}")
+            )
         checks += gate.meets_floors(study.promotion, metrics, study.with_role("external"))
         promoted = all(check.passed for check in checks)
         decision = {"promoted": promoted, "checks": [asdict(check) for check in checks]}

@@ -6,7 +6,7 @@
 import logging
 import time
 import uuid
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ from pipeline_lib.storage import read_json
 from pipeline_lib.study.load import Study
 from pipeline_lib.study.models import ENSEMBLE, ModelSettings
 from pipeline_lib.tracking.monitor import RunMonitor
-from pipeline_lib.tracking.registry import FINGERPRINT, STUDY_RUN, Registry
+from pipeline_lib.tracking.registry import AS_OF, FINGERPRINT, STUDY_RUN, Registry
 from pipeline_lib.tracking.tracker import LOCK, PARENT, Tracker
 from pipeline_lib.workflow import promotion
 from pipeline_lib.workflow.evaluate import RESULT, assess, cross_validate, log_findings
@@ -183,6 +183,7 @@ class Retrain:
         with self.tracker.watching(self.run_id), self.plan.workspace.local_scratch() as scratch:
             self.fitting.package(best, scratch / "predictor")
             tags = {FINGERPRINT: self.fingerprint, STUDY_RUN: self.run_id, "model": best}
+            tags[AS_OF] = str(min(self.plan.as_of or date.max, datetime.now(UTC).date()))
             run_id = self.plan.recall(f"trained-{best}")["run_id"]
             version = self.registry.register(scratch / "predictor", self.kind, run_id, tags)
             self.plan.note("version", int(version.version))
