@@ -41,3 +41,4 @@ outcome:
   codes: heart_failure
   confirm: {encounters: 1}   # hardly anyone has three admissions in six months
 eligibility: {min_encounters: 1}
+promotion: {beat_chance: false}   # or no model of scrambled records would ever be the champion
