@@ -131,8 +131,8 @@ class Kind(ABC):
         return cutoff
 
     @abstractmethod
-    def to_score(self, engine: Engine, tables: Tables) -> tuple[DataFrame, Summary]:
-        """A row for everyone who can be scored, and a count of the others by reason."""
+    def to_score(self, engine: Engine, tables: Tables) -> tuple[list[DataFrame], Summary]:
+        """A row for everyone who can be scored, in parts, and a count of the others by reason."""
 
     @abstractmethod
     def score(

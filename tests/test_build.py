@@ -1,6 +1,7 @@
 """Stages: what reruns, what stays, and that both engines agree."""
 
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -131,12 +132,29 @@ def test_one_patient_with_a_million_events(project):
     assert sum(count for (count,) in rows(counts, "count")) == 366 * 7
 
 
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Shanghai"])
+def test_three_patients_on_16_partitions_in_any_time_zone(project, zone):
+    project.write(
+        "patients.csv", "patient_id,birth_date\na,1950-01-01\nb,1950-01-01\nc,1950-01-01\n"
+    )
+    lines = [f"{patient},2016-03-31T23:30:00-05:00,CPT4,1\n" for patient in "abc"]
+    project.write("events.csv", "patient_id,date,system,code\n" + "".join(lines))
+    environment = os.environ | {"TZ": zone, "SAIL_EXECUTION__DEFAULT_PARALLELISM": "16"}
+    command = project.command("build", project.study(tiny_onset_study()), "--json")
+    tables = json.loads(subprocess.check_output(command, env=environment))["tiny"]["p"]
+    assert rows(tables["events"], "date") == [("2016-03-31",)] * 3
+    assert rows(tables["counts"], "patient_id", "slice") == [("a", 0), ("b", 0), ("c", 0)]
+
+
 def test_both_engines_write_the_same_tables(tmp_path, data):
     require_java()
     (data / "p1/events/late.csv").write_text(
         "patient_id,date,system,code\nsim-p1-00000001,9999-12-31,CPT4,1\n007,1900-01-01,CPT4,1\n"
     )
-    onset = onset_study(data, design={"type": "case_control"})
+    moment = pa.array([1_451_691_000_000_000_001], pa.timestamp("ns", "America/New_York"))
+    nanoseconds = {"patient_id": ["7"], "date": moment, "system": ["CPT4"], "code": ["1"]}
+    pq.write_table(pa.table(nanoseconds), data / "p1/events/nanoseconds.parquet")
+    onset = onset_study(data, design={"type": "case_control"}, features={"codes": "ccs"})
     onset["populations"]["p2"]["role"] = "scoring"
     built = {}
     for engine in ("embedded", "local[2]"):

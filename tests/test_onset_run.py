@@ -1,6 +1,7 @@
 """An onset study from files to scores."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -66,6 +67,22 @@ def test_mlflow_has_a_parent_and_a_child_for_each_model(trained):
     assert len(trained.mlflow.get_metric_history(savehr.info.run_id, "curves/fold1/train_loss")) > 3
 
 
+def test_the_report_has_every_section_and_masks_small_counts(trained):
+    page = Path(trained.result["report"].removeprefix("file://")).read_text("utf-8")
+    titles = re.findall("<h2>(.*?)</h2>", page)
+    assert titles[:4] + titles[-1:] == [
+        "Question",
+        "Attrition",
+        "Populations",
+        "Leaderboard",
+        "Limits",
+    ]
+    assert {"Subgroups", "Leak checks", "Where SAVEHR looks"} < set(titles)
+    assert "<td>age: 80+</td>" in page
+    assert "≤10" in page
+    assert not re.search(r"<td>([1-9]|10)</td>", page)
+
+
 def test_mlflow_holds_no_pickle_and_no_patient(trained):
     stored = [p for p in (trained.workspace / "mlartifacts").rglob("*") if p.is_file()]
     assert {path.suffix for path in stored} <= {
@@ -99,6 +116,14 @@ def test_apache_spark_gives_the_same_scores(trained, scores):
     pd.testing.assert_series_equal(risks, scores.risk, rtol=1e-4)
 
 
+def test_scoring_in_buckets_gives_the_same_scores(trained, scores, monkeypatch):
+    monkeypatch.setattr("pipeline_lib.onset.scoring.BUCKET_PATIENTS", 300)
+    out = trained.folder / "buckets.parquet"
+    trained.json("score", trained.file, "--population", "p2", "--out", out, "--as-of", INDEX_DATE)
+    risks = pd.read_parquet(out).set_index("patient_id").risk.sort_index()
+    pd.testing.assert_series_equal(risks, scores.risk, rtol=1e-4)
+
+
 def test_scoring_follows_the_model_and_not_a_later_edit(trained, scores):
     edited = trained.study(trained.settings | {"windows": {"slice_months": 12}}, "edited.yaml")
     out = trained.folder / "edited.parquet"
@@ -122,7 +147,11 @@ def test_the_model_predicts_from_raw_records_with_its_own_code(
         "assert sys.modules['pipeline_lib'].__file__.startswith(sys.argv[1])\n"
         "model.predict(pandas.read_csv('raw.csv', dtype=str)).to_csv('out.csv')"
     )
-    subprocess.run([sys.executable, "-c", code, folder], cwd=tmp_path, check=True)
+    gone = trained.workspace.rename(trained.folder / "gone")
+    try:
+        subprocess.run([sys.executable, "-c", code, folder], cwd=tmp_path, check=True)
+    finally:
+        gone.rename(trained.workspace)
     predicted = pd.read_csv(tmp_path / "out.csv", index_col="patient_id")
     assert (predicted.risk.isna() == predicted.excluded.notna()).all()
     shared = predicted.index.intersection(scores.index)

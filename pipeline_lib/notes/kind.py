@@ -165,11 +165,11 @@ class NotesKind(Kind):
         dictionary = Dictionary(files=[str(encoder_folder / DICTIONARY_FILE)], mine=False)
         return self.study.model_copy(update={"dictionary": dictionary})
 
-    def to_score(self, engine: Engine, tables: Tables) -> tuple[DataFrame, Summary]:
+    def to_score(self, engine: Engine, tables: Tables) -> tuple[list[DataFrame], Summary]:
         reasons = tables["records"].summary["dropped"] | tables["corpus"].summary["excluded"]
         left_out = {why: rows for why, rows in reasons.items() if rows and why not in HARMLESS}
         rows = engine.read(tables["corpus"].path).select("id", "text", "tokens")
-        return rows, {"not_scored": left_out}
+        return [rows], {"not_scored": left_out}
 
     def score(
         self, predictor: "Predictor", rows: pa.Table, population: str, reasons: int

@@ -1,5 +1,6 @@
 """Risks for patients, from the scoring tables or from raw records."""
 
+import math
 import tempfile
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 SCORES = schema(patient_id="str", as_of="date32", risk="double", unknown_share="double")
 PREDICTIONS = schema(patient_id="str", risk="double", unknown_share="double", excluded="str")
+BUCKET_PATIENTS = 100_000
 OPTIONAL_INPUTS = ["sex", "race", "death_date"]
 EXAMPLE = pd.DataFrame(
     {
@@ -55,6 +57,15 @@ def with_history(cohort: DataFrame, counts: DataFrame) -> DataFrame:
     return cohort.join(histories, "patient_id", "left").select(
         "patient_id", "index_date", "age", "sex", "race", "history"
     )
+
+
+def in_buckets(cohort: DataFrame, counts: DataFrame, patients: int) -> list[DataFrame]:
+    """Gathering histories holds them all in memory, so it is done for some patients at a time."""
+    buckets = math.ceil(patients / BUCKET_PATIENTS)
+    bucket = F.pmod(F.xxhash64("patient_id"), F.lit(buckets))
+    return [
+        with_history(cohort.where(bucket == n), counts.where(bucket == n)) for n in range(buckets)
+    ]
 
 
 def encode(predictor: "Predictor", people: pa.Table) -> Histories:

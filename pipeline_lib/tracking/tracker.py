@@ -19,6 +19,8 @@ from pipeline_lib.workspace import Table, Workspace
 PARENT = "mlflow.parentRunId"
 # Names the lock that a run's process holds for as long as it lives.
 LOCK = "cohortline.lock"
+# Without this, the UI opens on its views for language models.
+TRAINING_VIEW = "?workflowType=machine_learning"
 WORKSPACE = "cohortline.workspace"
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
@@ -52,7 +54,6 @@ class Tracker:
             if self._experiment is None:
                 served = self.uri.startswith(("http", "databricks"))
                 artifacts = None if served else self.workspace.folder("mlartifacts").as_uri()
-                # Without this tag the UI opens on its views for language models.
                 tags = {"mlflow.experimentKind": "custom_model_development"}
                 created = self.client.create_experiment(self.study, artifacts, tags)
                 self._experiment = self.client.get_experiment(created)
@@ -94,7 +95,7 @@ class Tracker:
 
     def address(self, run_id: str) -> str:
         """Within MLflow's UI."""
-        return f"#/experiments/{self.experiment_id}/runs/{run_id}"
+        return f"#/experiments/{self.experiment_id}/runs/{run_id}{TRAINING_VIEW}"
 
     def log_settings(self, run_id: str, settings: Any) -> None:
         flat = _flatten(to_jsonable_python(settings))

@@ -103,12 +103,13 @@ def _score(
     tables = build_populations(kind, [population], engine, as_of)[population]
     kind.require_complete(population, tables)
     tracker.log_tables(run_id, {population: tables})
-    rows, facts = kind.to_score(engine, tables)
+    parts, facts = kind.to_score(engine, tables)
     with engine.workspace.scratch() as scratch:
         copy_folder(job.folder, scratch / "model")
         job = replace(job, folder=scratch / "model")
         schema = from_arrow_schema(job.schema.append(pa.field("profile", pa.string())))
-        engine.write(rows.mapInArrow(job, schema), scratch / "scores")
+        for number, rows in enumerate(parts):
+            engine.write(rows.mapInArrow(job, schema), scratch / f"scores/{number}")
 
         written = read_parquet(scratch / "scores", ["unknown_share", "profile"])
         if len(written) != (expected := tables[kind.SPLIT_TABLE].rows):

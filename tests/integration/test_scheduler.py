@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import secrets
 import subprocess
 from contextlib import ExitStack
@@ -147,6 +148,4 @@ def test_retrain_promote_score_refuse_and_keep_scoring(
     page = browser.new_page()
     page.goto(f"{airflow.url}/dags/retrain_triage/runs/{run['dag_run_id']}/tasks/evaluate/details")
     address = page.get_by_role("link", name="MLflow").get_attribute("href", timeout=90_000)
-    if picture := os.environ.get("AIRFLOW_SCREENSHOT"):
-        page.screenshot(path=picture)
-    assert client.get_run(address.rpartition("/")[2]).data.tags["promotion"] == "promoted"
+    assert client.get_run(re.search(r"runs/(\w+)", address)[1]).data.tags["promotion"] == "promoted"
