@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT, Project, notes_study, onset_study, require_java
+from tests.helpers import ROOT, Project, notes_study, onset_study, require_java, rows
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +71,21 @@ def test_a_retrain_ends_in_a_registered_model(airflow, study, logical_date):
     assert {run.info.status for run in runs} == {"FINISHED"}
     [as_of] = [run.data.params["as_of"] for run in runs if run.info.run_name == study]
     assert as_of == logical_date[0] if logical_date else as_of > "2025"
+
+
+def test_the_embedded_engine_scores_and_skips_a_retrain_with_nothing_new(airflow, monkeypatch):
+    deployment = airflow.write("embedded.yaml", "{studies: x, workspace: x, engine: embedded}")
+    monkeypatch.setitem(airflow.environment, "COHORTLINE_DEPLOYMENT", str(deployment))
+    monkeypatch.setitem(
+        airflow.environment, "COHORTLINE_WORKSPACE", str(airflow.folder / "embedded")
+    )
+    monkeypatch.setattr(airflow, "workspace", airflow.folder / "embedded")
+    airflow.json("run", airflow.folder / "studies/onset.yaml")
+    runs = len(airflow.runs("onset"))
+    call(airflow, "airflow", "dags", "test", "retrain_onset", "2025-01-01")
+    assert len(airflow.runs("onset")) == runs
+    call(airflow, "airflow", "dags", "test", "score_onset", "2025-01-01")
+    assert len(rows(airflow.workspace / "scores/onset/p1/2019-01-01-v1.parquet")) > 4000
 
 
 def test_a_step_refuses_when_the_spark_job_left_no_output(airflow):

@@ -1,5 +1,7 @@
 """Every model of both papers, tuning, cross-validation, and what the explanations are worth."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,6 +44,9 @@ def test_every_onset_model_learns(all_onset):
     assert metrics["test/auroc_low"] < metrics["test/auroc"] < metrics["test/auroc_high"]
     assert metrics["test/auroc_alone/index_date"] < 0.6
     assert {"test/subgroups/sex_female/auroc", "test/top_5/ppv"} < set(metrics)
+    assert "<td>age: 80+</td>" in Path(
+        all_onset.result["report"].removeprefix("file://")
+    ).read_text("utf-8")
 
 
 @pytest.fixture(scope="module")

@@ -78,7 +78,6 @@ def test_the_report_has_every_section_and_masks_small_counts(trained):
         "Limits",
     ]
     assert {"Subgroups", "Leak checks", "Where SAVEHR looks"} < set(titles)
-    assert "<td>age: 80+</td>" in page
     assert "≤10" in page
     assert not re.search(r"<td>([1-9]|10)</td>", page)
 

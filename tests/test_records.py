@@ -104,6 +104,12 @@ def test_a_diagnosis_column_cannot_be_a_section(project):
     assert "holds the answer" in project.refusal("check", study)
 
 
+def test_records_without_ids_go_by_file_and_row(project):
+    project.write("notes.csv", "text,label\n咳嗽,甲\n\n腹泻,乙\n")
+    assert corpus(project) == [("notes.csv:2", "甲", "咳嗽"), ("notes.csv:4", "乙", "腹泻")]
+    assert "no column 'id'" in project.refusal("check", project.study(tiny_notes_study(id="id")))
+
+
 def test_ages_become_words():
     written = ["20天", "5个月", "18 months", "2周岁", "20+", "570+", "-1"]
     words = ["年龄新生儿", "年龄0至0岁", "年龄1至2岁", "年龄1至2岁", "年龄20至29岁", None, None]

@@ -1,6 +1,6 @@
 """The records of a notes population."""
 
-from functools import partial
+from functools import partial, reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,19 +22,27 @@ FIELDS = ["id", "label", "patient", "date"]
 
 
 def records_source(population: NotesPopulation) -> Source:
-    headers = population.model_dump(include=set(FIELDS), exclude_none=True)
+    headers = {"id": "id"} | population.model_dump(include=set(FIELDS), exclude_none=True)
     if population.role == "scoring":
         del headers["label"]
     headers |= {f"section{at}": header for at, header in enumerate(population.text_columns)}
-    label_may_be_inside = population.record and DIAGNOSIS.fullmatch(population.label)
+    may_be_absent = {
+        "id": population.id is None,
+        "label": population.record and DIAGNOSIS.fullmatch(population.label),
+    }
     wanted = Wanted(
         headers,
-        if_present=frozenset({"label"} if label_may_be_inside else []),
+        if_present=frozenset(filter(may_be_absent.get, may_be_absent)),
         remedy="Correct `id`, `label` or `sections` in the study file.",
     )
     group = SheetGroup(list_files(population.records), wanted, partial(_raw, population))
     shape = Shape("records", SCHEMA, partial(_records, population))
-    return sheet_source(shape, [group], population, [headers, population.headings])
+    return sheet_source(
+        shape,
+        [group],
+        population,
+        [headers, population.headings, [file.name for file in group.files]],
+    )
 
 
 def _raw(population: NotesPopulation, rows: Rows) -> pa.Table:
@@ -46,6 +54,12 @@ def _raw(population: NotesPopulation, rows: Rows) -> pa.Table:
                 f"row {rows.numbers[long][0]}: '{header}' is longer than the limit of "
                 f"{MAX_CHARACTERS:,} characters. Look for a stray quotation mark."
             )
+    if not rows.cells["id"]:
+        places = pc.binary_join_element_wise(
+            rows.file_name, pa.array(rows.numbers).cast("str"), ":"
+        )
+        written = [columns[name].is_valid() for name in columns if name.startswith("section")]
+        columns["id"] = pc.if_else(reduce(pc.or_, written), places, None)  # a blank row stays blank
     if rows.cells.get("label") == []:
         columns["label"] = section_of(columns["section0"], population.label)
     return rows.table(**columns)

@@ -18,6 +18,7 @@ HEADER_WITHIN_LINES = 50
 class Rows:
     """Some rows of a file: their numbers in it, and the cells under each wanted name."""
 
+    file_name: str
     numbers: np.ndarray
     cells: dict[str, list[pa.Array]]
     problem: str | None = None  # why all of these rows are unusable
@@ -63,7 +64,7 @@ class Sheet(ABC):
         self, numbers: np.ndarray, columns: dict[int, pa.Array], problem: str | None = None
     ) -> Rows:
         cells = {name: [columns[at] for at in found] for name, found in self.positions.items()}
-        return Rows(numbers, cells, problem)
+        return Rows(self.file.name, numbers, cells, problem)
 
     def _rows_of_lists(self, lines: dict[int, list[str]], problem: str | None = None) -> Rows:
         """The same, from a list of cells for each row number. Short rows end in blanks."""

@@ -12,7 +12,7 @@ from pipeline_lib.study.headings import DIAGNOSIS
 class NotesPopulation(Population):
     format: Literal["table"] = "table"
     records: OneOrMore[Location]
-    id: str = "id"
+    id: str | None = None  # by default the column `id` if there is one, or else the file and row
     label: str = "label"
     # Columns; or, where `record` names one column that holds it all, headings within that.
     sections: OneOrMore[str] | None = None

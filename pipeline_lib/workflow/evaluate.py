@@ -1,7 +1,5 @@
 """Measures models on labelled populations, and puts the results in MLflow."""
 
-import logging
-import statistics
 from collections.abc import Callable, Mapping
 from datetime import date
 from functools import cache
@@ -17,10 +15,8 @@ from pipeline_lib.report.run import Findings, render_report
 from pipeline_lib.study.load import Study
 from pipeline_lib.tracking.tracker import Tracker
 from pipeline_lib.workflow.build import build_populations
-from pipeline_lib.workflow.fitting import Fitting
 from pipeline_lib.workflow.registered import registered_model
 
-log = logging.getLogger(__name__)
 RESULT, REPORT = "result.json", "report.html"
 
 
@@ -47,36 +43,6 @@ def assess(
         for name, one in sets.items()
     }
     return Findings(kind, tables, assessments, predictors, best, cross_validation)
-
-
-def cross_validate(fitting: Fitting) -> dict[str, dict[str, dict[str, float | None]]]:
-    """By model and set: each metric's mean over the outer folds, and its standard deviation."""
-    results: dict[str, dict[str, list]] = {}
-    for outer in fitting.outer_folds:
-        sets = outer.kind.evaluation_sets(
-            outer.encoder, outer.study.development, outer.tables, dict
-        )
-        for model in outer.study.models:
-            predictor = outer.predictor(model)
-            for name, one in sets.items():
-                key = name.replace("test", "cross_validation", 1)
-                results.setdefault(model, {}).setdefault(key, []).append(
-                    predictor.scores(one.examples).metrics()
-                )
-    return {
-        model: {key: _spread(folds) for key, folds in sets.items()}
-        for model, sets in results.items()
-    }
-
-
-def _spread(folds: list[dict[str, float | None]]) -> dict[str, float | None]:
-    summary = {}
-    for metric in folds[0]:
-        values = [value for fold in folds if (value := fold[metric]) is not None]
-        whole = len(values) == len(folds)
-        summary[metric] = statistics.mean(values) if whole else None
-        summary[f"{metric}_sd"] = statistics.stdev(values) if whole else None
-    return summary
 
 
 def log_findings(

@@ -5,12 +5,9 @@ Its folder is named by a fingerprint, so after a kill the folds that were finish
 
 import io
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from pipeline_lib.evaluation.metrics import Metrics
 from pipeline_lib.kind import Encoder, Kind, Tables
@@ -22,12 +19,11 @@ from pipeline_lib.storage import (
     replacing,
     write,
     write_json,
-    write_parquet,
 )
 from pipeline_lib.study.models import ENSEMBLE, ModelSettings
 from pipeline_lib.tracking.monitor import RunMonitor
 from pipeline_lib.training.calibration import Calibration, calibrate
-from pipeline_lib.training.examples import Folds, deal
+from pipeline_lib.training.examples import Folds
 from pipeline_lib.training.learner import Learner
 
 
@@ -82,15 +78,7 @@ class Fitting:
         else:
             for fold in range(self.folds.count):
                 self._train_fold(model, fold, monitor.for_fold(fold, self.folds.count))
-        logits = [
-            np.concatenate(
-                [
-                    np.load(io.BytesIO(self._note(name, k, "npy").read_bytes()))
-                    for k in range(self.folds.count)
-                ]
-            )
-            for name in members
-        ]
+        logits = [self._held_out_logits(name) for name in members]
         calibration, metrics = self.calibrated(logits)
         tuned = {name: self.settings_of(name) for name in members}
         study = self.study.model_copy(update={"models": self.study.models | tuned})
@@ -103,6 +91,10 @@ class Fitting:
 
     def _note(self, model: str, fold: int, suffix: str) -> Place:
         return self.folder / f"held-out-{model}-{fold}.{suffix}"
+
+    def _held_out_logits(self, model: str) -> np.ndarray:
+        files = [self._note(model, fold, "npy") for fold in range(self.folds.count)]
+        return np.concatenate([np.load(io.BytesIO(file.read_bytes())) for file in files])
 
     def _train_fold(self, model: str, fold: int, monitor: RunMonitor) -> None:
         logits_file, curves_file = self._note(model, fold, "npy"), self._note(model, fold, "json")
@@ -127,41 +119,3 @@ class Fitting:
         for part in ["encoder", *(f"members/{member}" for member in members)]:
             copy_folder(self.folder / part, folder / part)
         write(folder / "model.json", (self.folder / f"model-{model}.json").read_bytes())
-
-    @cached_property
-    def outer_folds(self) -> list["Fitting"]:
-        """For cross-validation: a whole fitting for each fold, with that fold as its `test`."""
-        if not self.study.cross_validation:
-            return []
-        count, seed = self.study.cross_validation.folds, self.study.seed
-        folders = [self.folder / f"outer-{fold}" for fold in range(count)]
-        names = [name for name, table in self.tables.items() if table.name == self.kind.SPLIT_TABLE]
-        if not all(
-            (folder / name / "part.parquet").is_file() for folder in folders for name in names
-        ):
-            seen = [self.tables[name].read(filters=pc.field("split") != "test") for name in names]
-            order = [(key, "ascending") for key in ("text", "id", "patient_id", "index_date")]
-            seen = [t.sort_by([k for k in order if k[0] in t.column_names]) for t in seen]
-            groups = [self.kind.groups(table) for table in seen]
-            labels = [_label_numbers(table["label"]) for table in seen]
-            # Each outer fold is dealt into ten parts again, and one of those is for validation.
-            parts = deal(groups, labels, count * 10, seed)
-            for fold, folder in enumerate(folders):
-                for name, table, part in zip(names, seen, parts, strict=True):
-                    splits = np.where(part // count == 0, "validation", "train").astype(object)
-                    splits[part % count == fold] = "test"
-                    at = table.schema.get_field_index("split")
-                    resplit = table.set_column(at, "split", pa.array(splits))
-                    write_parquet(folder / name / "part.parquet", resplit)
-        return [
-            Fitting(
-                self.kind,
-                {**self.tables, **{n: replace(self.tables[n], path=folder / n) for n in names}},
-                folder,
-            )
-            for folder in folders
-        ]
-
-
-def _label_numbers(labels: pa.ChunkedArray) -> np.ndarray:
-    return pc.index_in(labels, pc.unique(labels).sort()).to_numpy()

@@ -22,7 +22,8 @@ from pipeline_lib.tracking.monitor import RunMonitor
 from pipeline_lib.tracking.registry import AS_OF, FINGERPRINT, STUDY_RUN, Registry
 from pipeline_lib.tracking.tracker import LOCK, PARENT, Tracker
 from pipeline_lib.workflow import promotion
-from pipeline_lib.workflow.evaluate import RESULT, assess, cross_validate, log_findings
+from pipeline_lib.workflow.cross_validation import cross_validate, deal_outer_folds, outer_fittings
+from pipeline_lib.workflow.evaluate import RESULT, assess, log_findings
 from pipeline_lib.workflow.fitting import Fitting
 from pipeline_lib.workflow.plan import Plan
 from pipeline_lib.workspace import fingerprint, source_code
@@ -54,6 +55,7 @@ class Retrain:
         self.kind = kind_of(plan.study)
         folder = plan.workspace.folder("fits") / self.fingerprint
         self.fitting = Fitting(self.kind, plan.tables[plan.study.development], folder)
+        self.outer = outer_fittings(self.fitting)
         self.tracker = Tracker(plan.workspace, plan.study.name)
         self.registry = Registry(self.tracker)
         self.tracker.close_orphans()
@@ -94,7 +96,9 @@ class Retrain:
         with self.plan.workspace.lock(self.fingerprint):
             self.fitting.prepare()
             folds = self.fitting.folds.count
-            for outer in self.fitting.outer_folds:
+            if self.outer:
+                deal_outer_folds(self.fitting, self.outer)
+            for outer in self.outer:
                 outer.prepare()
 
         tags = {LOCK: lock, FINGERPRINT: self.fingerprint, "cohortline.version": __version__}
@@ -137,7 +141,7 @@ class Retrain:
             monitor = RunMonitor(tracker, run_id, model)
             tracker.log_settings(run_id, self._settings(self.fitting, model, monitor, lock))
             metrics = self.fitting.train(model, monitor)
-            for number, outer in enumerate(self.fitting.outer_folds, 1):
+            for number, outer in enumerate(self.outer, 1):
                 self._settings(outer, model, monitor.within(f"outer {number}"), lock)
                 outer.train(model, monitor.within(f"outer {number}"))
             seconds = time.monotonic() - started
@@ -171,7 +175,7 @@ class Retrain:
                 best,
                 tables,
                 tables.__getitem__,
-                cross_validate(self.fitting),
+                cross_validate(self.outer),
             )
             runs = {model: record["run_id"] for model, record in trained.items()}
             selection = {"selection": {"by": key, "held_out": held_out}}

@@ -1,0 +1,76 @@
+"""Cross-validation: a whole fitting for each outer fold, with that fold as its `test`."""
+
+import statistics
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline_lib.evaluation.metrics import Metrics
+from pipeline_lib.storage import write_parquet
+from pipeline_lib.training.examples import deal
+from pipeline_lib.workflow.fitting import Fitting
+
+# Each outer fold is dealt into so many parts again, and one of those is for validation.
+PARTS = 10
+_IDENTIFYING = ("text", "id", "patient_id", "index_date")
+
+
+def _split_tables(fitting: Fitting) -> list[str]:
+    return [
+        name for name, table in fitting.tables.items() if table.name == fitting.kind.SPLIT_TABLE
+    ]
+
+
+def outer_fittings(fitting: Fitting) -> list[Fitting]:
+    """Each reads its own copy of the tables that have splits, which `deal_outer_folds` writes."""
+    settings, outer = fitting.study.cross_validation, []
+    for fold in range(settings.folds if settings else 0):
+        folder, tables = fitting.folder / f"outer-{fold}", dict(fitting.tables)
+        for name in _split_tables(fitting):
+            tables[name] = replace(tables[name], path=folder / name)
+        outer.append(Fitting(fitting.kind, tables, folder))
+    return outer
+
+
+def deal_outer_folds(fitting: Fitting, outer: list[Fitting]) -> None:
+    names, count, seen = _split_tables(fitting), len(outer), []
+    for name in names:
+        table = fitting.tables[name].read(filters=pc.field("split") != "test")
+        seen.append(
+            table.sort_by([(k, "ascending") for k in _IDENTIFYING if k in table.column_names])
+        )
+    groups = [fitting.kind.groups(table) for table in seen]
+    labels = [pc.index_in(t["label"], pc.unique(t["label"]).sort()).to_numpy() for t in seen]
+    parts = deal(groups, labels, count * PARTS, fitting.study.seed)
+    for name, table, part in zip(names, seen, parts, strict=True):
+        for fold, one in enumerate(outer):
+            splits = np.select(
+                [part % count == fold, part < count], ["test", "validation"], "train"
+            )
+            resplit = table.drop_columns("split").append_column("split", pa.array(splits))
+            write_parquet(one.tables[name].path / "part.parquet", resplit)
+
+
+def cross_validate(outer: list[Fitting]) -> dict[str, dict[str, Metrics]]:
+    """By model and set: each metric's mean over the outer folds, and its standard deviation."""
+    results: dict[str, dict[str, list[Metrics]]] = {}
+    for one in outer:
+        sets = one.kind.evaluation_sets(one.encoder, one.study.development, one.tables, dict)
+        for model in one.study.models:
+            predictor, by_set = one.predictor(model), results.setdefault(model, {})
+            for name, tested in sets.items():
+                key = name.replace("test", "cross_validation", 1)
+                by_set.setdefault(key, []).append(predictor.scores(tested.examples).metrics())
+    return {m: {key: _spread(folds) for key, folds in sets.items()} for m, sets in results.items()}
+
+
+def _spread(folds: list[Metrics]) -> Metrics:
+    summary = {}
+    for metric in folds[0]:
+        values = [value for fold in folds if (value := fold[metric]) is not None]
+        whole = len(values) == len(folds)
+        summary[metric] = statistics.mean(values) if whole else None
+        summary[f"{metric}_sd"] = statistics.stdev(values) if whole else None
+    return summary
