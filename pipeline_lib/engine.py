@@ -6,22 +6,26 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import ExitStack
 from functools import cached_property
 from importlib.util import find_spec
+from multiprocessing.pool import ThreadPool
 from typing import Any, Self
 from unittest.mock import patch
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.s3 import S3Path, connection, custom_endpoint
-from pipeline_lib.storage import Place, parquet_files, write_parquet
+from pipeline_lib.storage import Place, open_file, parquet_files, write_parquet
 from pipeline_lib.workspace import Workspace
 
 EMBEDDED = "embedded"
+CORES = pa.cpu_count()
 _SPARK = r"spark|yarn|local(\[.+\])?|(spark|k8s|sc)://.+"
 
 
@@ -111,9 +115,10 @@ class Engine:
                 "spark.driver.host": "127.0.0.1",
                 "spark.driver.bindAddress": "127.0.0.1",
                 "spark.driver.memory": "4g",
+                "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC",
                 "spark.ui.enabled": "false",
                 "spark.local.dir": str(self.workspace.local_folder("temporary")),
-                "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
+                "spark.sql.shuffle.partitions": str(4 * CORES),
             }
         for key, value in (defaults | s3a_settings(self.workspace.root)).items():
             conf.setIfMissing(key, value)
@@ -130,33 +135,74 @@ class Engine:
 
     def read(self, folder: Place) -> DataFrame:
         # Spark takes a path to read for a glob. Sail's is percent-encoded, and has none of these.
-        return self.spark.read.parquet(re.sub(r"([\\\[\]{}*?])", r"\\\1", self.uri(folder)))
+        path = re.sub(r"([\\\[\]{}*?])", r"\\\1", self.uri(folder))
+        # Spark would start a job to find the schema.
+        stored = pq.read_schema(open_file(parquet_files(folder)[0]))
+        schema = pa.schema(
+            (f.name, "str" if f.type == pa.string_view() else f.type) for f in stored
+        )
+        return self.spark.read.schema(from_arrow_schema(schema)).parquet(path)
 
     def write(self, frame: DataFrame, folder: Place) -> None:
-        frame.write.parquet(self.uri(folder))
+        self.write_parts([frame], folder)
+
+    def write_parts(self, frames: Sequence[DataFrame], folder: Place) -> None:
+        for frame in frames:
+            frame.write.mode("append").parquet(self.uri(folder))
         if self.name == EMBEDDED and not parquet_files(folder):
             # Sail writes no file for an empty result, which would leave readers without a schema.
-            write_parquet(folder / "empty.parquet", to_arrow_schema(frame.schema).empty_table())
+            write_parquet(folder / "empty.parquet", to_arrow_schema(frames[0].schema).empty_table())
 
-    def run_tasks(self, tasks: Sequence[Callable[[], Any]]) -> list[Any]:
-        """Runs each task on a worker. Results travel as JSON, and so does an InputError."""
+    @cached_property
+    def is_local(self) -> bool:
+        """Whether all of the work is done on this machine."""
+        if self.name == "spark" and "PYSPARK_GATEWAY_PORT" in os.environ:
+            return self.spark.conf.get("spark.master", "").startswith("local")
+        return self.name in (EMBEDDED, "spark") or self.name.startswith("local")
 
-        def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for batch in batches:
-                for number in batch["id"].to_pylist():
-                    try:
-                        reply = {"number": number, "result": tasks[number]()}
-                    except InputError as error:
-                        reply = {"number": number, "error": str(error)}
-                    yield pa.record_batch({"reply": [json.dumps(reply)]})
+    @property
+    def most_tasks(self) -> int:
+        return 8 * CORES if self.is_local else 1000
 
-        partitions = min(len(tasks), 4 * (os.cpu_count() or 1) if self.name == EMBEDDED else 1000)
-        numbers = self.spark.range(0, len(tasks), 1, partitions)
-        replies = [
-            json.loads(row.reply) for row in numbers.mapInArrow(run, "reply string").collect()
-        ]
-        replies.sort(key=lambda reply: reply["number"])
+    def run_tasks(self, tasks: Sequence[Callable[[], Any]], in_python: bool) -> list[Any]:
+        """Runs each task on a worker. Tasks `in_python` would take turns if they were threads."""
+        if not self.is_local:
+            replies = self._run_on_cluster(tasks)
+        elif in_python and len(tasks) > 1:
+            replies = list(self._processes.map(_reply, tasks))
+        else:
+            # Its threads do not hold up the exit, so an interruption takes effect at once.
+            with ThreadPool(CORES) as pool:
+                replies = pool.map(_reply, tasks, chunksize=1)
+            pa.default_memory_pool().release_unused()
         for reply in replies:
             if "error" in reply:
                 raise InputError(reply["error"])
         return [reply["result"] for reply in replies]
+
+    @cached_property
+    def _processes(self) -> Executor:
+        from loky import ProcessPoolExecutor
+
+        # With the time limit, workers do not outlive a parent that was killed.
+        pool = ProcessPoolExecutor(CORES, timeout=60)
+        self._cleanup.callback(pool.shutdown, kill_workers=True)
+        return pool
+
+    def _run_on_cluster(self, tasks: Sequence[Callable[[], Any]]) -> list[dict[str, Any]]:
+        def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for batch in batches:
+                replies = [json.dumps(_reply(tasks[number])) for number in batch["id"].to_pylist()]
+                yield batch.append_column("reply", pa.array(replies, pa.string()))
+
+        numbers = self.spark.range(0, len(tasks), 1, len(tasks))
+        rows = numbers.mapInArrow(run, "id long, reply string").collect()
+        return [json.loads(row.reply) for row in sorted(rows)]
+
+
+def _reply(task: Callable[[], Any]) -> dict[str, Any]:
+    """An InputError travels as a result, so that the first file's is the one that is shown."""
+    try:
+        return {"result": task()}
+    except InputError as error:
+        return {"error": str(error)}

@@ -4,7 +4,7 @@ import json
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from pipeline_lib.errors import InputError
 from pipeline_lib.s3 import S3Path, arrow_filesystem
 
 Place = Path | S3Path
+FEWEST_GROUP_ROWS = 100_000
 
 
 def place(text: str | Place) -> Place:
@@ -111,6 +112,32 @@ def parquet_files(folder: Place) -> list[Place]:
 def read_parquet(folder: Place, columns: list[str] | None = None, **options: Any) -> pa.Table:
     path, filesystem = for_arrow(folder)
     return pq.read_table(path, columns=columns, filesystem=filesystem, partitioning=None, **options)
+
+
+@contextmanager
+def parquet_writer(file: Place, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
+    """Yields a function that takes rows. Few rows at a time are gathered into one row group."""
+    waiting: list[pa.Table] = []
+    rows = 0
+
+    def flush() -> None:
+        nonlocal rows
+        if rows:
+            writer.write_table(pa.concat_tables(waiting).combine_chunks())
+        waiting.clear()
+        rows = 0
+
+    def add(table: pa.Table) -> None:
+        nonlocal rows
+        waiting.append(table)
+        if (rows := rows + len(table)) >= FEWEST_GROUP_ROWS:
+            flush()
+
+    # Without Arrow's own schema, a dictionary column reads back as plain values.
+    options = {"store_schema": False, "write_batch_size": 1 << 16}
+    with replacing(file) as draft, pq.ParquetWriter(draft, schema, **options) as writer:
+        yield add
+        flush()
 
 
 def write_parquet(file: Place, table: pa.Table) -> None:

@@ -12,7 +12,6 @@ from pipeline_lib.onset import cohort as designs
 from pipeline_lib.onset.calendar import Coverage
 from pipeline_lib.onset.counts import slice_counts
 from pipeline_lib.sources.events import EVENTS
-from pipeline_lib.sources.merge import unbroken_periods
 from pipeline_lib.sources.people import ENROLMENT, PATIENTS
 from pipeline_lib.study.load import study_from_dict
 from tests import reference
@@ -89,14 +88,15 @@ def crowd(seed, index, with_enrolment):
 def as_records(engine, patients):
     def frame(shape, rows):
         named = [dict(zip(shape.schema.names, row, strict=True)) for row in rows]
-        return engine.spark.createDataFrame(pa.Table.from_pylist(named, shape.schema))
+        table = pa.Table.from_pylist(named, shape.schema)
+        return engine.spark.createDataFrame(shape.merge(table)[0] if shape.merge else table)
 
     events = [(p.id, *event) for p in patients for event in p.events]
     periods = [(p.id, *period) for p in patients for period in p.periods or []]
     return designs.Records(
         frame(PATIENTS, [(p.id, p.birth, "male", None, p.death) for p in patients]),
         frame(EVENTS, events),
-        unbroken_periods(frame(ENROLMENT, periods)) if periods else None,
+        frame(ENROLMENT, periods) if periods else None,
     )
 
 

@@ -14,6 +14,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from pipeline_lib.onset.calendar import Coverage, add_months
+from pipeline_lib.onset.days import days_in_word, word_of
 from pipeline_lib.sources.events import CONCEPTS
 from pipeline_lib.study.codes import CONCEPT_IDS
 from pipeline_lib.study.onset import OnsetStudy, Outcome
@@ -33,6 +34,10 @@ class Records:
     patients: DataFrame
     events: DataFrame
     enrolment: DataFrame | None = None
+
+    def where(self, patients: Column) -> "Records":
+        frames = {name: frame for name, frame in vars(self).items() if frame is not None}
+        return Records(**{name: frame.where(patients) for name, frame in frames.items()})
 
 
 @dataclass(frozen=True)
@@ -54,16 +59,14 @@ def is_outcome(outcome: Outcome, columns: list[str]) -> Column:
 
 
 def onsets(events: DataFrame, outcome: Outcome) -> DataFrame:
-    days = events.where(is_outcome(outcome, events.columns)).select("patient_id", "date").distinct()
-    ever = Window.partitionBy("patient_id").rowsBetween(
-        Window.unboundedPreceding, Window.unboundedFollowing
-    )
-    in_time = F.col("date") < F.add_months("onset", outcome.confirm.within_months)
+    confirm = outcome.confirm
+    confirming = F.get("days", confirm.encounters - 1)
+    in_time = confirming < F.add_months(F.get("days", 0), confirm.within_months)
     return (
-        days.withColumn("onset", F.min("date").over(ever))
-        .groupBy("patient_id", "onset")
-        .agg((F.count_if(in_time) >= outcome.confirm.encounters).alias("confirmed"))
-        .select("patient_id", "onset", "confirmed")
+        events.where(is_outcome(outcome, events.columns))
+        .groupBy("patient_id")
+        .agg(F.sort_array(F.collect_set("date")).alias("days"))
+        .select("patient_id", F.get("days", 0).alias("onset"), (~_not(in_time)).alias("confirmed"))
     )
 
 
@@ -71,33 +74,19 @@ def prospective(
     records: Records, study: OnsetStudy, days: Sequence[date], labelled: bool = True
 ) -> Candidates:
     """Without `labelled`, nothing from the index date on is looked at: the scoring cohort."""
-    people = _people(records, study.outcome, F.col("date"))
-    each = [_on_one_day(people, records, study, day, labelled) for day in days]
+    each = [_on_one_day(records, study, day, labelled) for day in days]
     return Candidates(reduce(DataFrame.unionByName, [one.frame for one in each]), each[0].rules)
 
 
-def _on_one_day(
-    people: DataFrame, records: Records, study: OnsetStudy, day: date, labelled: bool
-) -> Candidates:
+def _on_one_day(records: Records, study: OnsetStudy, day: date, labelled: bool) -> Candidates:
     def at(months: int) -> Column:
         return F.lit(add_months(day, months))
 
     windows, eligibility, onset = study.windows, study.eligibility, F.col("onset")
     observed, counted = -windows.observation_months, -eligibility.within_months
     end = at(windows.prediction_months)
-    activity = (
-        records.events.where(
-            (F.col("date") >= at(min(observed, counted))) & (F.col("date") < at(0))
-        )
-        .select("patient_id", "date")
-        .distinct()
-        .groupBy("patient_id")
-        .agg(
-            F.count_if(F.col("date") >= at(counted)).alias("encounters"),
-            F.count_if(F.col("date") >= at(observed)).alias("observed"),
-        )
-    )
-    people = people.join(activity, "patient_id", "left").withColumn("index_date", at(0))
+    activity = _activity(records.events, at(0), at(counted), at(observed))
+    people = _people(records, study.outcome, activity).withColumn("index_date", at(0))
     rules = _age_rules(study) | {
         "dead before the index date": F.col("death_date") < at(0),
         f"fewer than {eligibility.min_encounters} encounters in {-counted} months": (
@@ -128,11 +117,32 @@ def _on_one_day(
     return _decide(people, rules, group, F.coalesce(is_case, F.lit(False)))
 
 
+def _activity(events: DataFrame, end: Column, counted: Column, observed: Column) -> DataFrame:
+    """In one pass: the last encounter, and the encounters from each of two days up to `end`."""
+    day = F.col("date")
+    recent = (day >= F.least(counted, observed)) & (day < end)
+    return (
+        events.groupBy("patient_id", F.when(recent, word_of(day)).alias("word"))
+        .agg(
+            F.max(day).alias("last_seen"),
+            days_in_word(day, recent & (day >= counted)).alias("encounters"),
+            days_in_word(day, recent & (day >= observed)).alias("observed"),
+        )
+        .groupBy("patient_id")
+        .agg(
+            F.max("last_seen").alias("last_seen"),
+            F.sum("encounters").alias("encounters"),
+            F.sum("observed").alias("observed"),
+        )
+    )
+
+
 def case_control(records: Records, study: OnsetStudy, coverage: Coverage) -> Candidates:
     windows, eligibility = study.windows, study.eligibility
     plausible = F.col("date") <= F.lit(coverage.last_plausible)
     is_case = F.col("onset").isNotNull()
-    people = _people(records, study.outcome, F.when(plausible, F.col("date")))
+    last_seen = F.max(F.when(plausible, F.col("date"))).alias("last_seen")
+    people = _people(records, study.outcome, records.events.groupBy("patient_id").agg(last_seen))
     people = people.withColumn("index_date", F.coalesce("onset", "last_seen"))
 
     start = F.add_months("index_date", -windows.prediction_months - windows.observation_months)
@@ -169,12 +179,11 @@ def case_control(records: Records, study: OnsetStudy, coverage: Coverage) -> Can
     return _decide(people.join(activity, "patient_id", "left"), rules, group, is_case)
 
 
-def _people(records: Records, outcome: Outcome, seen_on: Column) -> DataFrame:
+def _people(records: Records, outcome: Outcome, activity: DataFrame) -> DataFrame:
     """Everyone in either table, so that events with an unknown id are counted and not lost."""
-    last_seen = records.events.groupBy("patient_id").agg(F.max(seen_on).alias("last_seen"))
     return (
         records.patients.withColumn("listed", F.lit(True))
-        .join(last_seen, "patient_id", "full")
+        .join(activity, "patient_id", "full")
         .join(onsets(records.events, outcome), "patient_id", "left")
     )
 

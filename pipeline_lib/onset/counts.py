@@ -5,6 +5,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pipeline_lib import icd
+from pipeline_lib.onset.days import days_within
 from pipeline_lib.study.onset import Features, Windows
 
 
@@ -53,9 +54,7 @@ def slice_counts(
         .where((day >= first) & (day < last))
         .withColumn("slice", slice_number.cast("int"))
         .transform(with_tokens, features)
-        .select(*keys, "date")
-        .distinct()
         .groupBy(*keys)
-        .agg(F.count("*").cast("int").alias("count"))
+        .agg(days_within(day, windows.slice_months).cast("int").alias("count"))
         .select(*keys, "count")
     )

@@ -111,7 +111,7 @@ def predict(predictor: "Predictor", raw: pd.DataFrame) -> pd.DataFrame:
     days = pc.unique(sieve.date("as_of")).to_pylist()
     if len(days) != 1:
         raise InputError("Give at least one row, and the same `as_of` date in every row.")
-    patients, events = PATIENTS.clean(sieve), EVENTS.clean(sieve)
+    patients, events = (shape.clean(sieve).cast(shape.schema) for shape in (PATIENTS, EVENTS))
     if not sieve.kept.all():
         row = int(sieve.kept.argmin())
         raise InputError(f"Row {row + 1} of the input: {sieve.reasons[sieve.verdicts[row]]}.")
@@ -119,8 +119,8 @@ def predict(predictor: "Predictor", raw: pd.DataFrame) -> pd.DataFrame:
     study = predictor.study
     assert study.kind == "onset"
     with tempfile.TemporaryDirectory() as folder, Engine(EMBEDDED, Workspace(folder)) as engine:
-        frames = [engine.spark.createDataFrame(table) for table in (patients, events)]
-        records = designs.Records(one_row_each(frames[0]), frames[1])
+        tables = one_row_each(patients)[0], events
+        records = designs.Records(*map(engine.spark.createDataFrame, tables))
         candidates = designs.prospective(records, study, days, labelled=False).frame
         cohort = candidates.where(F.col("excluded").isNull())
         counts = slice_counts(cohort, records.events, study.windows, study.features)

@@ -1,18 +1,21 @@
 """The data stages of an onset study: ingest, cohort and counts."""
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
 import pyarrow.compute as pc
+from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from pipeline_lib.engine import Engine
+from pipeline_lib.engine import EMBEDDED, Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.onset import cohort as designs
 from pipeline_lib.onset.attrition import attrition_table, count_attrition
+from pipeline_lib.onset.buckets import BUCKET_EVENTS, id_ranges
 from pipeline_lib.onset.calendar import (
     DAY,
     Coverage,
@@ -23,15 +26,13 @@ from pipeline_lib.onset.calendar import (
 )
 from pipeline_lib.onset.counts import slice_counts
 from pipeline_lib.sources.formats import coded_sources
-from pipeline_lib.sources.ingest import Merge, ingest
-from pipeline_lib.sources.merge import merge_enrolment, merge_patients
+from pipeline_lib.sources.ingest import ingest
 from pipeline_lib.splits import out_of_period, split_of
-from pipeline_lib.storage import Place
+from pipeline_lib.storage import Place, parquet_files, read_parquet, write_parquet
 from pipeline_lib.study.onset import OnsetStudy
 from pipeline_lib.workspace import Summary, Table
 
 log = logging.getLogger(__name__)
-MERGES: dict[str, Merge] = {"patients": merge_patients, "enrolment": merge_enrolment}
 OUT_OF_PERIOD = "index date outside its split's period"
 PROSPECTIVE = "prospective_"
 
@@ -40,10 +41,7 @@ def ingest_population(
     study: OnsetStudy, name: str, engine: Engine, as_of: date | None
 ) -> tuple[dict[str, Table], Coverage]:
     population = study.populations[name]
-    ingested = {
-        source.shape.name: ingest(source, engine, MERGES.get(source.shape.name))
-        for source in coded_sources(population)
-    }
+    ingested = {source.shape.name: ingest(source, engine) for source in coded_sources(population)}
     return ingested, find_coverage(ingested["events"].summary["days"], population.coverage, as_of)
 
 
@@ -109,15 +107,17 @@ class _Stages:
         study, engine, role = self.study, self.engine, self.study.populations[self.name].role
 
         def write_cohort(folder: Place) -> Summary:
-            candidates, everyone = design(self._records()), folder.with_name("candidates")
+            records, everyone = self._records(), folder.with_name("candidates")
             split = split_of(F.col("patient_id"), study.split, role)
             untimely = out_of_period(split, F.col("index_date"), study.split)
             excluded = F.coalesce("excluded", F.when(untimely, OUT_OF_PERIOD))
-            engine.write(candidates.frame.withColumn("excluded", excluded), everyone)
-            members = engine.read(everyone).where(F.col("excluded").isNull()).drop("excluded")
-            engine.write(members.withColumn("split", split), folder)
+            buckets = _buckets(engine, self.ingested["patients"], self.ingested["events"])
+            parts = [design(records.where(bucket)) for bucket in buckets]
+            columns = {"excluded": excluded, "split": split}
+            engine.write_parts([part.frame.withColumns(columns) for part in parts], everyone)
+            _keep_members(everyone, folder)
             by_time = role == "development" and study.split.test_from is not None
-            return facts | count_attrition(everyone, candidates.rules + [OUT_OF_PERIOD] * by_time)
+            return facts | count_attrition(everyone, parts[0].rules + [OUT_OF_PERIOD] * by_time)
 
         inputs = [
             [table.fingerprint for table in self.ingested.values()],
@@ -129,7 +129,13 @@ class _Stages:
             ],
             [study.outcome, study.eligibility, study.windows.model_dump(exclude={"slice_months"})],
         ]
-        logic = ["onset/cohort.py", "onset/calendar.py", "onset/stages.py", "splits.py"]
+        logic = [
+            "onset/cohort.py",
+            "onset/calendar.py",
+            "onset/days.py",
+            "onset/stages.py",
+            "splits.py",
+        ]
         cohort = engine.workspace.stage("cohort", inputs, logic, write_cohort)
         if not cohort.rows:
             remedy = facts.get("uncovered") or "Loosen the rule that excludes most."
@@ -138,6 +144,18 @@ class _Stages:
             )
         counts = counts_stage(study, engine, cohort, self.ingested["events"], gap_months)
         return {"cohort": cohort, "counts": counts}
+
+
+def _buckets(engine: Engine, people: Table, events: Table, dates: int = 1) -> list[Column]:
+    """Apache Spark spills to disk by itself, and so gets everyone at once."""
+    count = math.ceil(dates * events.rows / BUCKET_EVENTS) if engine.name == EMBEDDED else 1
+    return id_ranges(people, count)
+
+
+def _keep_members(candidates: Place, folder: Place) -> None:
+    for file in parquet_files(candidates):
+        members = read_parquet(file, filters=pc.field("excluded").is_null())
+        write_parquet(folder / file.name, members.drop_columns("excluded"))
 
 
 def counts_stage(
@@ -151,10 +169,18 @@ def counts_stage(
         start = add_months(span["min"], -gap_months - study.windows.observation_months)
         recent = engine.read(events.path).where(F.col("date").between(start, span["max"]))
         members = engine.read(cohort.path)
-        engine.write(
-            slice_counts(members, recent, study.windows, study.features, gap_months), folder
-        )
+        parts = [
+            slice_counts(
+                members.where(b), recent.where(b), study.windows, study.features, gap_months
+            )
+            for b in _buckets(
+                engine, cohort, events, dates=len(cohort.summary.get("index_dates", [0]))
+            )
+        ]
+        engine.write_parts(parts, folder)
         return {}
 
     inputs = [cohort.fingerprint, study.windows, study.features.codes]
-    return engine.workspace.stage("counts", inputs, ["onset/counts.py", "icd.py"], write)
+    return engine.workspace.stage(
+        "counts", inputs, ["onset/counts.py", "onset/days.py", "icd.py"], write
+    )

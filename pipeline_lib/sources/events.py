@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources.sieve import ROUNDED, Shape, Sieve, schema
-from pipeline_lib.sources.values import as_text, flags, map_distinct
+from pipeline_lib.sources.values import as_text, flags, map_distinct, packed
 from pipeline_lib.study.codes import MIXED, normalise_code, normalise_system
 
 # A raw table has one of these columns if it can tell ICD-9 from ICD-10.
@@ -49,24 +50,26 @@ def _coding(system: str | None, code: str | None, era: int) -> Coding:
     return system, code, None
 
 
-def _eras(sieve: Sieve, days: pa.Array) -> np.ndarray:
+def _eras(sieve: Sieve, days: pa.Array, rows: np.ndarray) -> np.ndarray | int:
     def era(version: str) -> int | None:
         return _ERA_OF_VERSION.get(re.sub(r"^ICD\W*|\W*(CM|PCS)$|\.0$", "", version.upper()))
 
     if VERSION in sieve.raw.column_names:
-        return map_distinct(sieve[VERSION], era, pa.int8()).fill_null(BLANK_VERSION).to_numpy()
+        return (
+            map_distinct(sieve[VERSION], era, pa.int64()).fill_null(BLANK_VERSION).to_numpy()[rows]
+        )
     if ICD10_FROM in sieve.raw.column_names:
-        return np.where(flags(pc.greater_equal(days, sieve[ICD10_FROM])), ICD10, ICD9)
-    return np.full(len(days), NO_WAY_TO_TELL, np.int8)
+        return np.where(flags(pc.greater_equal(days, sieve[ICD10_FROM])), ICD10, ICD9)[rows]
+    return NO_WAY_TO_TELL
 
 
-def _distinct_codings(cells: pa.Array, eras: np.ndarray) -> tuple[list[Coding], np.ndarray]:
+def _distinct_codings(cells: pa.Array, eras: np.ndarray | int) -> tuple[list[Coding], np.ndarray]:
     """Each distinct coding, cleaned once, and which of them each cell holds."""
-    keys, spellings = eras.astype(np.int64), []
+    keys, spellings = eras, []
     for column in map(pc.dictionary_encode, cells.flatten()):
         spellings.append([*as_text(column.dictionary).to_pylist(), None])
-        keys *= len(spellings[-1])
-        keys += column.indices.fill_null(len(spellings[-1]) - 1).to_numpy()
+        numbers = column.indices.cast(pa.int64()).fill_null(len(spellings[-1]) - 1)
+        keys = keys * len(spellings[-1]) + numbers.to_numpy()
     encoded = pc.dictionary_encode(keys)
     systems, codes = spellings
     parts = np.unravel_index(encoded.dictionary.to_numpy(), (len(ERAS), len(systems), len(codes)))
@@ -77,27 +80,33 @@ def _distinct_codings(cells: pa.Array, eras: np.ndarray) -> tuple[list[Coding], 
 def _events(sieve: Sieve) -> pa.Table:
     ids, days = sieve.identifier("patient_id"), sieve.date("date")
     rows = pc.list_parent_indices(sieve["codings"]).to_numpy()
-    distinct, which = _distinct_codings(sieve["codings"].flatten(), _eras(sieve, days)[rows])
+    distinct, which = _distinct_codings(sieve["codings"].flatten(), _eras(sieve, days, rows))
     system, code, fault = (pa.array([one[at] for one in distinct], pa.string()) for at in range(3))
 
     def rows_with(marked: pa.Array) -> np.ndarray:
         found = np.zeros(len(ids), bool)
-        found[rows[flags(marked)[which]]] = True
+        found[rows[flags(marked).take(which)]] = True
         return found
 
     for reason in pc.unique(fault.drop_null()).to_pylist():
         sieve.drop(rows_with(pc.equal(fault, reason)), reason)
     sieve.drop(~rows_with(code.is_valid()), "no code")
-    events = flags(code.is_valid())[which] & sieve.kept[rows]
-    rows, which = rows[events], which[events]
-    columns = [ids.take(rows), days.take(rows), system.take(which), code.take(which)]
+    if code.null_count or not sieve.kept.all():
+        events = flags(code.is_valid()).take(which) & sieve.kept[rows]
+        rows, which = rows[events], which[events]
+    columns = [ids.take(rows), days.take(rows), packed(system, which), packed(code, which)]
     concepts = {name: sieve[name].take(rows) for name in CONCEPTS if name in sieve.raw.column_names}
     return pa.table(dict(zip(EVENTS.schema.names, columns, strict=True)) | concepts)
 
 
 CONCEPTS = ["concept_id", "source_concept_id"]
-EVENTS = Shape("events", schema(patient_id="str", date="date32", system="str", code="str"), _events)
-OMOP_EVENTS = Shape("events", pa.schema([*EVENTS.schema, *((n, "str") for n in CONCEPTS)]), _events)
+EVENTS = Shape(
+    "events",
+    schema(patient_id="str", date="date32", system="str", code="str"),
+    _events,
+    repetitive=("patient_id", "system", "code", *CONCEPTS),
+)
+OMOP_EVENTS = replace(EVENTS, schema=pa.schema([*EVENTS.schema, *((n, "str") for n in CONCEPTS)]))
 
 
 def codings(*columns: tuple[pa.Array, pa.Array]) -> pa.Array:

@@ -1,10 +1,8 @@
-"""Finds the files that a study names, and fingerprints them."""
+"""Finds the files that a study names."""
 
-import hashlib
 import io
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -74,16 +72,3 @@ def _matches(pattern: Place) -> list[Place]:
 
 def _is_data(name: str) -> bool:
     return not name.lower().startswith(_NOT_DATA)
-
-
-def digest(file: Place) -> str:
-    """By content, so that copying or touching a file rebuilds nothing and any edit does."""
-    if isinstance(file, S3Path):
-        return (file.head() or {})["ETag"]
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def digests(files: Sequence[Place]) -> list[str]:
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(digest, files))

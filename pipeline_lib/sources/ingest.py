@@ -5,49 +5,50 @@ files and mishandle encodings. They also write their own part, so the data is pa
 """
 
 import logging
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Sequence
 from functools import partial
-
-import pyarrow.parquet as pq
 
 from pipeline_lib.engine import Engine
 from pipeline_lib.privacy import shown
-from pipeline_lib.sources.files import digests
-from pipeline_lib.sources.source import DROPPED, Piece, Source, Tally
-from pipeline_lib.storage import Place, remove, replacing
+from pipeline_lib.sources.digests import digests
+from pipeline_lib.sources.sieve import Shape
+from pipeline_lib.sources.source import DROPPED, Piece, Source, Tally, cleaned
+from pipeline_lib.storage import Place, parquet_writer, read_parquet, remove, write_parquet
+from pipeline_lib.study.base import Population
 from pipeline_lib.workspace import Summary, Table
 
 log = logging.getLogger(__name__)
 LOGIC = ["sources", "icd.py", "study/codes.py", "study/headings.py"]
-Merge = Callable[[Engine, Place, Place], Summary]
 
 
-def ingest(source: Source, engine: Engine, merge: Merge | None = None) -> Table:
-    """`merge`, if given, turns the folder of clean rows into the table's folder."""
+def ingest(source: Source, engine: Engine) -> Table:
+    merge = source.shape.merge
 
     def write(folder: Place) -> Summary:
         rows = folder.with_name("rows") if merge else folder
         dropped = folder.with_name("dropped")
         tasks = [
-            partial(_write_piece, source, piece, rows / name, dropped / name)
-            for number, piece in enumerate(source.pieces())
+            partial(
+                _write_part, source.shape, source.population, pieces, rows / name, dropped / name
+            )
+            for number, pieces in enumerate(_shares(source.pieces(), engine.most_tasks))
             for name in [f"part-{number:05}.parquet"]
         ]
         tally = Tally()
-        for summary in engine.run_tasks(tasks):
+        for summary in engine.run_tasks(tasks, source.is_parsed_in_python):
             tally.add(summary)
         tally.require_usable(source, dropped)
         if not merge:
             return tally.summary()
-        merged = merge(engine, rows, folder)
+        merged, facts = merge(read_parquet(rows))
+        write_parquet(folder / "merged.parquet", merged)
         remove(rows)
-        return tally.summary() | merged
+        return tally.summary() | facts
 
     reading = source.population.model_dump(
         include={"format", "encoding", "date_format", "max_dropped"}
     )
-    inputs = [digests(source.files), source.settings, reading]
+    inputs = [digests(source.files, engine.workspace), source.settings, reading]
     table = engine.workspace.stage(source.shape.name, inputs, LOGIC, write)
     log.info("  %s", quality_line(table.name, table.summary))
     if table.summary["dropped"]:
@@ -68,16 +69,25 @@ def quality_line(name: str, summary: Summary) -> str:
     )
 
 
-def _write_piece(source: Source, piece: Piece, kept_file: Place, dropped_file: Place) -> Summary:
+def _shares(pieces: list[Piece], most: int) -> list[list[Piece]]:
+    """Runs of neighbours, so that thousands of small files do not become thousands of parts."""
+    count = min(len(pieces), most)
+    return [pieces[len(pieces) * n // count : len(pieces) * (n + 1) // count] for n in range(count)]
+
+
+def _write_part(
+    shape: Shape,
+    population: Population,
+    pieces: Sequence[Piece],
+    kept_file: Place,
+    dropped_file: Place,
+) -> Summary:
     tally = Tally()
-    with ExitStack() as stack:
-        # Drafts, so that a retried or speculative task cannot leave half a file.
-        kept_writer, dropped_writer = (
-            stack.enter_context(pq.ParquetWriter(stack.enter_context(replacing(file)), schema))
-            for file, schema in [(kept_file, source.shape.schema), (dropped_file, DROPPED)]
-        )
-        for kept, dropped in source.cleaned(piece, tally):
-            kept_writer.write_table(kept)
-            if len(dropped):
-                dropped_writer.write_table(dropped)
+    with (
+        parquet_writer(kept_file, shape.packed) as keep,
+        parquet_writer(dropped_file, DROPPED) as drop,
+    ):
+        for kept, dropped in cleaned(shape, population, pieces, tally):
+            keep(kept)
+            drop(dropped)
     return tally.summary()

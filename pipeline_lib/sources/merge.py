@@ -1,71 +1,77 @@
-"""Merges the repeated rows of a patient: one row of demographics, and unbroken enrolment."""
+"""Merges the repeated rows of a patient: one row of demographics, and unbroken enrolment.
+
+There are about as many rows as patients, which Arrow merges before an engine could start a job.
+"""
 
 from datetime import date
+from typing import Any
 
-from pyspark.sql import DataFrame, Window
-from pyspark.sql import functions as F
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
-from pipeline_lib.storage import Place
-from pipeline_lib.workspace import Summary
 
 FACTS = ["birth_date", "sex", "race", "death_date"]
 STILL_ENROLLED = date(9000, 1, 1)
 
 
-def one_row_each(rows: DataFrame) -> DataFrame:
-    """A value beats a blank. Of two values the lesser wins, so the order of rows never matters."""
+def one_row_each(rows: pa.Table) -> tuple[pa.Table, dict[str, int]]:
+    """Also counts, for each fact, the patients whose rows disagree on it.
+
+    A value beats a blank. Of two values the lesser wins, so the order of rows never matters.
+    """
     # Some exports write 1900-01-01 for "alive".
-    placeholder = (F.col("death_date") < F.col("birth_date")) | (F.year("death_date") <= 1900)
-    death = F.when(placeholder, None).otherwise(F.col("death_date"))
-    return (
-        rows.withColumn("death_date", death)
-        .groupBy("patient_id")
-        .agg(*[F.min(fact).alias(fact) for fact in FACTS])
-        .select("patient_id", *FACTS)
+    death = rows["death_date"]
+    placeholder = pc.or_kleene(
+        pc.less(death, rows["birth_date"]), pc.less_equal(pc.year(death), 1900)
     )
+    death = pc.if_else(placeholder.fill_null(False), None, death)
+    rows = rows.drop_columns("death_date").append_column("death_date", death)
+    ends = rows.group_by("patient_id", use_threads=False).aggregate(
+        [(fact, end) for fact in FACTS for end in ("min", "max")]
+    )
+    conflicts = {
+        fact: pc.not_equal(ends[f"{fact}_min"], ends[f"{fact}_max"]).combine_chunks().true_count
+        for fact in FACTS
+    }
+    merged = {fact: ends[f"{fact}_min"] for fact in FACTS}
+    return pa.table({"patient_id": ends["patient_id"]} | merged), conflicts
 
 
-def unbroken_periods(periods: DataFrame) -> DataFrame:
+def unbroken_periods(periods: pa.Table) -> pa.Table:
     """Joins periods that overlap or touch. Both of a period's dates lie inside it."""
-    end = F.least(F.col("end_date"), F.lit(STILL_ENROLLED))
-    periods = periods.select("patient_id", "start_date", end.alias("end_date")).distinct()
-    in_order = Window.partitionBy("patient_id").orderBy("start_date", "end_date")
-    reached = F.max("end_date").over(in_order.rowsBetween(Window.unboundedPreceding, -1))
-    breaks = F.when(F.col("start_date") <= F.date_add("reached", 1), 0).otherwise(1)
-    run = F.sum(breaks).over(in_order.rowsBetween(Window.unboundedPreceding, Window.currentRow))
-    return (
-        periods.withColumn("reached", reached)
-        .withColumn("run", run)
-        .groupBy("patient_id", "run")
-        .agg(F.min("start_date").alias("start_date"), F.max("end_date").alias("end_date"))
-        .select("patient_id", "start_date", "end_date")
-    )
-
-
-def merge_patients(engine: Engine, rows: Place, folder: Place) -> Summary:
-    repeated = engine.read(rows)
-    engine.write(one_row_each(repeated), folder)
-    disagree = [(F.min(fact) != F.max(fact)).alias(fact) for fact in FACTS]
-    counts = (
-        repeated.groupBy("patient_id")
-        .agg(*disagree, F.min("sex").alias("written"))
-        .agg(
-            *[F.count_if(fact).alias(fact) for fact in FACTS],
-            F.count_if(F.col("written") == "0").alias("zeros"),
-            F.count_if(F.col("written") == "female").alias("women"),
+    if not len(periods):
+        return periods
+    ids = periods["patient_id"].combine_chunks()
+    patients = pc.dictionary_encode(ids).indices.to_numpy().astype(np.int64)
+    starts, ends = (
+        days.cast(pa.int32()).to_numpy()
+        for days in (
+            periods["start_date"],
+            pc.min_element_wise(periods["end_date"], STILL_ENROLLED),
         )
-        .collect()[0]
     )
-    if counts["zeros"] and not counts["women"]:
+    # Each patient gets a stretch of one time line, so that one running maximum serves them all.
+    order = np.argsort((patients << 32) + starts, kind="stable")
+    shifts, starts, ends = patients[order] << 32, starts[order], ends[order]
+    reached = np.maximum.accumulate(shifts + ends)
+    firsts = np.flatnonzero(np.append(True, (shifts + starts)[1:] > reached[:-1] + 1))
+    days = [starts[firsts], np.maximum.reduceat(ends, firsts)]
+    columns = [ids.take(order[firsts]), *(pa.array(each).cast(pa.date32()) for each in days)]
+    return pa.table(columns, periods.column_names)
+
+
+def merge_patients(rows: pa.Table) -> tuple[pa.Table, dict[str, Any]]:
+    patients, conflicts = one_row_each(rows)
+    sexes = pc.unique(patients["sex"]).to_pylist()
+    if "0" in sexes and "female" not in sexes:
         raise InputError(
             "The patients' sex is written as 0 and 1, which may mean either. Say which under "
             "`patients`, for example `values: {sex: {0: female, 1: male}}`."
         )
-    return {"conflicts": {fact: counts[fact] for fact in FACTS}}
+    return patients, {"conflicts": conflicts}
 
 
-def merge_enrolment(engine: Engine, rows: Place, folder: Place) -> Summary:
-    engine.write(unbroken_periods(engine.read(rows)), folder)
-    return {}
+def merge_enrolment(rows: pa.Table) -> tuple[pa.Table, dict[str, Any]]:
+    return unbroken_periods(rows), {}

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from pipeline_lib import icd
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources.columns import Wanted
+from pipeline_lib.sources.digests import stamp
 from pipeline_lib.sources.events import OMOP_EVENTS, codings
-from pipeline_lib.sources.files import digests, list_files
+from pipeline_lib.sources.files import list_files
 from pipeline_lib.sources.people import ENROLMENT, PATIENTS
 from pipeline_lib.sources.sheet import Rows
 from pipeline_lib.sources.source import SheetGroup, Source, sheet_source
@@ -50,7 +51,7 @@ def omop_sources(population: OnsetPopulation) -> list[Source]:
         return SheetGroup(_files_of(table, population), wanted, to_raw)
 
     concepts = _files_of("concept", population)
-    stamps = tuple(digests(concepts))
+    stamps = tuple(map(stamp, concepts))
 
     def coded(domain: str, day: str) -> SheetGroup:
         return group(

@@ -6,6 +6,7 @@ import unicodedata
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline_lib.sources.merge import merge_enrolment, merge_patients, unbroken_periods
 from pipeline_lib.sources.sieve import Shape, Sieve, schema
 from pipeline_lib.sources.values import flags, map_distinct
 
@@ -46,14 +47,19 @@ def _enrolment(sieve: Sieve) -> pa.Table:
     ids, start = sieve.identifier("patient_id"), sieve.date("start_date")
     end = sieve.date("end_date", required=False)
     sieve.drop(flags(pc.less(end, start)), "ends before it starts")
-    return sieve.table(patient_id=ids, start_date=start, end_date=end)
+    # Here too, so that rows for each month are few by the time that all parts are merged.
+    return unbroken_periods(sieve.table(patient_id=ids, start_date=start, end_date=end))
 
 
 PATIENTS = Shape(
     "patients",
     schema(patient_id="str", birth_date="date32", sex="str", race="str", death_date="date32"),
     _patients,
+    merge=merge_patients,
 )
 ENROLMENT = Shape(
-    "enrolment", schema(patient_id="str", start_date="date32", end_date="date32"), _enrolment
+    "enrolment",
+    schema(patient_id="str", start_date="date32", end_date="date32"),
+    _enrolment,
+    merge=merge_enrolment,
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources.dates import DateReader
-from pipeline_lib.sources.values import as_text, flags
+from pipeline_lib.sources.values import PACKED, as_text, flags, packed
 
 # What a spreadsheet makes of a long number. The digits are gone for good.
 ROUNDED = r"^[0-9]([.,][0-9]+)?E\+[0-9]+$"
@@ -29,7 +30,8 @@ class Sieve:
     def __getitem__(self, name: str) -> pa.Array:
         if name not in self.raw.column_names:
             return pa.nulls(len(self.raw), pa.string())
-        return self.raw[name].combine_chunks()
+        column = self.raw[name]
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
     @property
     def kept(self) -> np.ndarray:
@@ -45,14 +47,16 @@ class Sieve:
         if name.startswith("patient"):
             # pandas saves 12 as 12.0 in a column with gaps, and so in one file but not another.
             distinct = pc.replace_substring_regex(distinct, r"^(-?[0-9]+)\.0$", r"\1")
-        ids = distinct.take(encoded.indices)
-        if required:
+        ids = packed(distinct, encoded.indices)
+        if required and ids.null_count:
             self.drop(flags(ids.is_null()), f"no {name}")
-        if (broken := pc.match_substring(distinct, "\n")).true_count:
-            row = self["row"].filter(broken.take(encoded.indices))[0]
-            raise InputError(f"row {row}: the {name} spans lines. Look for a stray quotation mark.")
-        rounded = pc.match_substring_regex(distinct, ROUNDED).take(encoded.indices)
-        self.drop(flags(rounded), f"{name} rounded by a spreadsheet")
+        if pc.match_substring_regex(distinct, f"\n|{ROUNDED}").true_count:
+            if len(rows := self["row"].filter(pc.match_substring(ids.dictionary_decode(), "\n"))):
+                raise InputError(
+                    f"row {rows[0]}: the {name} spans lines. Look for a stray quotation mark."
+                )
+            rounded = pc.match_substring_regex(distinct, ROUNDED).take(encoded.indices)
+            self.drop(flags(rounded), f"{name} rounded by a spreadsheet")
         return ids
 
     def date(self, name: str, required: bool = True, partial: bool = False) -> pa.Array:
@@ -75,6 +79,17 @@ class Shape:
     name: str
     schema: pa.Schema
     clean: Callable[[Sieve], pa.Table]
+    repetitive: tuple[str, ...] = ()
+    # From all clean rows to the table, and facts for its summary.
+    merge: Callable[[pa.Table], tuple[pa.Table, dict[str, Any]]] | None = None
+
+    @property
+    def packed(self) -> pa.Schema:
+        """Repetitive columns are dictionaries on their way to the file, and so are hashed once."""
+        return pa.schema(
+            field.with_type(PACKED) if field.name in self.repetitive else field
+            for field in self.schema
+        )
 
 
 def schema(**types: str | pa.DataType) -> pa.Schema:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources.columns import Wanted
 from pipeline_lib.sources.dates import DateReader
+from pipeline_lib.sources.files import DELIMITED, PARQUET, suffix_of
 from pipeline_lib.sources.sheet import Rows, Sheet
 from pipeline_lib.sources.sieve import Shape, Sieve, schema
 from pipeline_lib.sources.tabular import open_sheet, reading
@@ -45,23 +46,28 @@ class Source:
     pieces: Callable[[], list[Piece]]
     population: Population
 
-    def cleaned(self, piece: Piece, tally: "Tally") -> Iterator[tuple[pa.Table, pa.Table]]:
-        """Batches of kept and of dropped rows."""
+    @property
+    def is_parsed_in_python(self) -> bool:
+        return any(suffix_of(file) not in (*DELIMITED, *PARQUET) for file in self.files)
 
-        def all_dates() -> Iterator[pa.Array]:
-            for raw in piece.read():
-                yield from (raw[n].combine_chunks() for n in raw.column_names if n.endswith("date"))
 
-        dates = DateReader(self.population.date_format, all_dates)
-        with reading(piece.file, self.population.encoding):
-            for raw in piece.read():
-                if not len(raw):
-                    continue
+def cleaned(
+    shape: Shape, population: Population, pieces: Sequence[Piece], tally: "Tally"
+) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """Batches of kept and of dropped rows."""
+    for piece in pieces:
+        dates = DateReader(population.date_format, partial(_all_dates, piece))
+        with reading(piece.file, population.encoding):
+            for raw in filter(len, piece.read()):
                 sieve = Sieve(raw, dates)
-                kept = self.shape.clean(sieve).cast(self.shape.schema)
-                dropped = _dropped_rows(piece.file, sieve)
+                kept, dropped = shape.clean(sieve), _dropped_rows(piece.file, sieve)
                 tally.count(len(raw), kept, dropped)
-                yield kept, dropped
+                yield kept.cast(shape.packed), dropped
+
+
+def _all_dates(piece: Piece) -> Iterator[pa.Array]:
+    for raw in piece.read():
+        yield from (raw[n].combine_chunks() for n in raw.column_names if n.endswith("date"))
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from pipeline_lib.sources.values import as_text
 from pipeline_lib.sources.workbook import WorkbookSheet
 from pipeline_lib.storage import Place, open_file
 
-BATCH_CELLS = 2_000_000
+BATCH_CELLS = 4 << 20
 PART_ROWS = 4_000_000
 
 
@@ -31,6 +31,7 @@ class ParquetSheet(Sheet):
             sizes = [parquet.metadata.row_group(group).num_rows for group in groups]
             self.first_rows = np.cumsum([0, *sizes])[:-1]
             self.part_of_group = np.unique(self.first_rows // PART_ROWS, return_inverse=True)[1]
+            self.repetitive = _repetitive(parquet.metadata)
             return parquet.schema_arrow.names
 
     @property
@@ -44,11 +45,28 @@ class ParquetSheet(Sheet):
         names = [self.headers[at] for at in self.used]
         first = self.first_rows[groups[0]] + 1
         # Milliseconds, because Spark's INT96 timestamps overflow nanoseconds past the year 2262.
-        with pq.ParquetFile(open_file(self.file), coerce_int96_timestamp_unit="ms") as parquet:
-            for batch in parquet.iter_batches(BATCH_CELLS // len(names), groups, names):
+        with pq.ParquetFile(
+            open_file(self.file), coerce_int96_timestamp_unit="ms", read_dictionary=self.repetitive
+        ) as parquet:
+            for batch in parquet.iter_batches(
+                BATCH_CELLS // len(names), groups, names, use_threads=False
+            ):
                 columns = {at: batch[self.headers[at]] for at in self.used}
                 yield self._rows(np.arange(len(batch)) + first, columns)
                 first += len(batch)
+
+
+def _repetitive(metadata: pq.FileMetaData) -> list[str]:
+    """The text columns that are stored as numbers into a dictionary, and are best read so."""
+    if not metadata.num_row_groups:
+        return []
+    return [
+        column.path_in_schema
+        for column in map(metadata.row_group(0).column, range(metadata.num_columns))
+        if column.physical_type == "BYTE_ARRAY"
+        and column.total_uncompressed_size < 4 * column.num_values
+        and "." not in column.path_in_schema
+    ]
 
 
 READERS: dict[str, type[Sheet]] = {

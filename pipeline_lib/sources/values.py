@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from pipeline_lib.errors import InputError
 
 _MISSING = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "NaT", r"\N"])
+PACKED = pa.dictionary(pa.int32(), pa.string())
 _PADDING = " \t\r\n\u00a0\u3000\u200b\ufeff\x1a"
 
 
@@ -33,6 +34,14 @@ def map_distinct(cells: pa.Array, function: Callable[[str], Any], kind: pa.DataT
     texts = as_text(encoded.dictionary).to_pylist()
     results = [None if text is None else function(text) for text in texts]
     return pa.array(results, kind).take(encoded.indices)
+
+
+def packed(texts: pa.Array, indices: pa.Array | np.ndarray) -> pa.DictionaryArray:
+    """`texts.take(indices)`, without writing each text out again."""
+    distinct = pc.dictionary_encode(texts)
+    return pa.DictionaryArray.from_arrays(
+        distinct.indices.take(indices), distinct.dictionary, safe=False
+    )
 
 
 def flags(mask: pa.Array) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 
 from pipeline_lib.kind import Kind
-from pipeline_lib.sources.source import Source, Tally
+from pipeline_lib.sources.source import Source, Tally, cleaned
 
 SAMPLE_ROWS = 4_000_000
 
@@ -24,9 +24,8 @@ def check_population(kind: Kind, name: str) -> dict[str, Any]:
 
 def _sample(source: Source) -> tuple[pa.Table, Tally, bool]:
     tally, batches = Tally(), [source.shape.schema.empty_table()]
-    for piece in source.pieces():
-        for kept, _ in source.cleaned(piece, tally):
-            batches.append(kept)
-            if tally.read >= SAMPLE_ROWS:
-                return pa.concat_tables(batches), tally, False
+    for kept, _ in cleaned(source.shape, source.population, source.pieces(), tally):
+        batches.append(kept.cast(source.shape.schema))
+        if tally.read >= SAMPLE_ROWS:
+            return pa.concat_tables(batches), tally, False
     return pa.concat_tables(batches), tally, True

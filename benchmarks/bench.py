@@ -1,0 +1,82 @@
+"""The folder in which benchmarks keep their simulated inputs and the peers' environments."""
+
+import json
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.measure import Cost, cohortline
+
+# Nothing was tuned on this seed.
+SEED = 2027
+PEERS = {"aces": ("es-aces==0.7.3", sys.executable), "pyhealth": ("pyhealth==2.1.0", None)}
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    scale: float  # of every input, for a quick trial
+    rounds: int
+    python312: str
+
+    def sized(self, count: int) -> int:
+        return round(count * self.scale)
+
+    def made(self, folder: Path, write: Callable[[Path], object]) -> Path:
+        """An input, written on first use."""
+        if not folder.exists():
+            write(draft := self.empty("draft"))
+            draft.rename(folder)
+        return folder
+
+    def simulated(self, patients: int = 0, notes: int = 0) -> Path:
+        sizes = ["--patients", patients, "--notes", notes, "--seed", SEED]
+        folder = self.folder / f"simulated-{patients}-{notes}"
+        return self.made(folder, lambda draft: cohortline("simulate", draft, *sizes))
+
+    def empty(self, name: str) -> Path:
+        shutil.rmtree(self.folder / name, ignore_errors=True)
+        (self.folder / name).mkdir(parents=True)
+        return self.folder / name
+
+    def study(self, name: str, **settings: Any) -> Path:
+        file = self.folder / f"{name}.yaml"
+        file.write_text(json.dumps({"name": name} | settings, default=str))
+        return file
+
+    @property
+    def workspace(self) -> Path:
+        return self.folder / "workspace"
+
+    def call(self, *words: object) -> tuple[Cost, Any]:
+        cost, output = cohortline(*words, "--workspace", self.workspace, "--json")
+        return cost, json.loads(output)
+
+    def cold(self, *words: object) -> tuple[Cost, Any]:
+        self.empty("workspace")
+        return self.call(*words)
+
+    def peer(self, name: str) -> Path:
+        """The programs of an environment that holds this peer alone."""
+        home, (requirement, python) = self.folder / f"environments/{name}", PEERS[name]
+        if not (home / requirement).exists():
+            if not shutil.which(python := python or self.python312):
+                sys.exit(f"{name} needs Python 3.12. Name one with --python312.")
+            subprocess.run([python, "-m", "venv", home], check=True)
+            subprocess.run([home / "bin/pip", "install", "--quiet", requirement], check=True)
+            (home / requirement).touch()
+        return home / "bin"
+
+
+def coded(data: Path, role: str = "development", enrolment: bool = True) -> dict[str, Any]:
+    tables = ["patients", "events", *["enrolment"] * enrolment]
+    return {"role": role} | {table: data / table for table in tables}
+
+
+def clinic(file: Path, role: str = "development") -> dict[str, Any]:
+    sections = ["age", "sex", "chief_complaint", "present_history", "past_history", "examination"]
+    return {"role": role, "records": file, "sections": sections, "patient": "patient"}

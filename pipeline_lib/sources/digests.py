@@ -1,0 +1,44 @@
+"""Fingerprints files by content, so that touching one rebuilds nothing and any edit does."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from pipeline_lib.s3 import S3Path
+from pipeline_lib.storage import Place, read_json, write_json
+from pipeline_lib.workspace import Workspace, fingerprint
+
+# A file system's clock is coarse, so a second edit within this time may leave the same stamp.
+SETTLED_SECONDS = 3
+
+
+def digest(file: Place) -> str:
+    if isinstance(file, S3Path):
+        return (file.head() or {})["ETag"]
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def stamp(file: Place) -> str:
+    """Changes with every edit, also one that puts the modification time back."""
+    if isinstance(file, S3Path):
+        return digest(file)
+    stat = file.stat()
+    return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+
+
+def digests(files: Sequence[Place], workspace: Workspace) -> list[str]:
+    """A local file is read again only if its stamp has changed, as git does it."""
+    local = [file for file in files if isinstance(file, Path)]
+    memo = workspace.local_folder("digests") / f"{fingerprint(list(map(str, files[:1])))}.json"
+    known = read_json(memo) if memo.is_file() else {}
+    started, keys = time.time(), {file: f"{file} {stamp(file)}" for file in local}
+    found = {file: known[key] for file, key in keys.items() if key in known}
+    if others := [file for file in files if file not in found]:
+        with ThreadPoolExecutor() as pool:
+            found.update(zip(others, pool.map(digest, others), strict=True))
+        settled = [file for file in local if file.stat().st_ctime < started - SETTLED_SECONDS]
+        write_json(memo, {keys[file]: found[file] for file in settled})
+    return [found[file] for file in files]
