@@ -61,6 +61,11 @@ def word_f1(cut, sentences):
     return 2 * shared / sizes
 
 
+def cutter(terms):
+    segmenter = Segmenter(terms)
+    return lambda text: segmenter.cut_all(pa.array([text]))[0].as_py()
+
+
 def mine(texts):
     with tempfile.TemporaryDirectory() as folder, Engine("embedded", Workspace(folder)) as engine:
         table = pa.table({"id": range(len(texts)), "label": [""] * len(texts), "text": texts})
@@ -86,10 +91,10 @@ def main(data):
     thuocl = read_terms([str(data / "thuocl/THUOCL_medical.txt")])
     for name, cut in {
         "plain jieba": rjieba.cut,
-        "no dictionary": Segmenter([]).cut,
-        "THUOCL": Segmenter(thuocl).cut,
-        f"mined ({len(mined):,} terms)": Segmenter(mined).cut,
-        "mined and THUOCL": Segmenter(sorted({*mined, *thuocl})).cut,
+        "no dictionary": cutter([]),
+        "THUOCL": cutter(thuocl),
+        f"mined ({len(mined):,} terms)": cutter(mined),
+        "mined and THUOCL": cutter(sorted({*mined, *thuocl})),
     }.items():
         print(
             f"{name:22} entities {entities_kept_whole(cut, dev):.1%}  F1 {word_f1(cut, forum):.1%}"

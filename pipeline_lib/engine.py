@@ -80,6 +80,9 @@ class Engine:
         spill = self._cleanup.enter_context(self.workspace.local_scratch())
         os.environ.setdefault("RUST_LOG", "error")
         os.environ.setdefault("SAIL_RUNTIME__TEMPORARY_FILES__PATHS", json.dumps([str(spill)]))
+        # A row group is what a task takes, and what a scan can skip.
+        os.environ.setdefault("SAIL_PARQUET__MAX_ROW_GROUP_SIZE", str(1 << 17))
+        os.environ.setdefault("SAIL_PARQUET__COMPRESSION", "snappy")
         if isinstance(self.workspace.root, S3Path):
             # Sail finds credentials as boto3 does, but not every way of naming the endpoint.
             os.environ["AWS_REGION"] = connection()[1].meta.region_name

@@ -18,7 +18,6 @@ from pipeline_lib.errors import InputError
 from pipeline_lib.s3 import S3Path, arrow_filesystem
 
 Place = Path | S3Path
-FEWEST_GROUP_ROWS = 100_000
 
 
 def place(text: str | Place) -> Place:
@@ -109,14 +108,26 @@ def parquet_files(folder: Place) -> list[Place]:
     return [folder / name for name in parquet_sizes(folder)]
 
 
+def row_groups(folder: Place) -> list[tuple[Place, int, int]]:
+    """The file, the number and the rows of each."""
+    return [
+        (file, group, metadata.row_group(group).num_rows)
+        for file in parquet_files(folder)
+        for metadata in [pq.read_metadata(open_file(file))]
+        for group in range(metadata.num_row_groups)
+    ]
+
+
 def read_parquet(folder: Place, columns: list[str] | None = None, **options: Any) -> pa.Table:
     path, filesystem = for_arrow(folder)
     return pq.read_table(path, columns=columns, filesystem=filesystem, partitioning=None, **options)
 
 
 @contextmanager
-def parquet_writer(file: Place, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
-    """Yields a function that takes rows. Few rows at a time are gathered into one row group."""
+def parquet_writer(
+    file: Place, schema: pa.Schema, fewest: int = 100_000
+) -> Iterator[Callable[[pa.Table], None]]:
+    """Yields a function that takes rows. They are gathered until a row group has `fewest`."""
     waiting: list[pa.Table] = []
     rows = 0
 
@@ -130,7 +141,7 @@ def parquet_writer(file: Place, schema: pa.Schema) -> Iterator[Callable[[pa.Tabl
     def add(table: pa.Table) -> None:
         nonlocal rows
         waiting.append(table)
-        if (rows := rows + len(table)) >= FEWEST_GROUP_ROWS:
+        if (rows := rows + len(table)) >= fewest:
             flush()
 
     # Without Arrow's own schema, a dictionary column reads back as plain values.

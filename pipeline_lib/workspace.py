@@ -21,7 +21,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 from pydantic_core import to_jsonable_python
 
@@ -188,9 +187,7 @@ class Workspace:
                     f"The {name} stage ended without writing to {folder}. On a cluster, every "
                     "worker must see the workspace at this same path."
                 )
-            rows = sum(
-                pq.read_metadata(storage.open_file(folder / part)).num_rows for part in written
-            )
+            rows = sum(rows for *_, rows in storage.row_groups(folder))
             manifest = {"folder": attempt, "files": written, "rows": rows, "summary": summary}
             write_json(home / "manifest.json", manifest)
             log.info("  built %s in %.1f s", name, time.monotonic() - started)

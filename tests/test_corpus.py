@@ -3,11 +3,15 @@ import io
 import random
 from collections import defaultdict
 
+import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from pipeline_lib.notes import stages
 from pipeline_lib.notes.dictionary import read_terms
 from pipeline_lib.notes.segment import Segmenter
-from pipeline_lib.notes.stages import segmented
+from pipeline_lib.notes.stages import write_segmented
 from tests.helpers import rows, tiny_notes_study
 
 
@@ -15,6 +19,10 @@ def as_csv(header, lines):
     text = io.StringIO()
     csv.writer(text).writerows([header, *lines])
     return text.getvalue()
+
+
+def cut(text, terms, library="rjieba"):
+    return Segmenter(terms, library).cut_all(pa.array([text]))[0].as_py()
 
 
 def test_sections_are_joined_and_normalised(project):
@@ -47,23 +55,47 @@ def test_a_dictionary_may_be_a_plain_list_or_carry_counts(project):
 @pytest.mark.parametrize("library", ["rjieba", "jieba"])
 def test_a_term_is_kept_whole_and_only_for_its_own_study(term, library):
     text = f"查见{term}明显异常"
-    with_term, without = Segmenter([term], library).cut(text), Segmenter([], library).cut(text)
+    with_term, without = cut(text, [term], library), cut(text, [], library)
     assert term in with_term
     assert term not in without
     assert "".join(with_term) == text
 
 
 def test_a_latin_term_is_not_cut_out_of_a_word():
-    assert Segmenter(["ct"]).cut("doctor做ct了") == ["doctor", "做", "ct", "了"]
+    assert cut("doctor做ct了", ["ct"]) == ["doctor", "做", "ct", "了"]
 
 
-def test_a_dictionary_reaches_every_worker(project, engine):
+@pytest.mark.parametrize("library", ["rjieba", "jieba"])
+def test_texts_cut_together_are_cut_as_each_is_alone(library):
+    segmenter = Segmenter(["ct", "胰岛β细胞", "雾化吸入"], library)
+    bits = st.sampled_from([*"咳嗽天雾化吸入蒲蓝 ,.-%3a😀", "ct", "胰岛β细胞", "38.5°c", "性别男"])
+
+    def alone(text):
+        parts = enumerate(segmenter.whole.split(text))
+        tokens = [
+            t for at, part in parts for t in ([part] if at % 2 else segmenter.jieba.cut(part))
+        ]
+        return [token for token in tokens if token != " "]
+
+    @given(
+        st.lists(st.lists(bits).map(lambda chosen: " ".join("".join(chosen).split()) or "a")),
+        st.sampled_from([1, 70]),
+    )
+    def check(texts, copies):
+        together = segmenter.cut_all(pa.array(texts * copies, pa.string()))
+        assert together.to_pylist() == [alone(text) for text in texts] * copies
+
+    check()
+
+
+def test_a_dictionary_reaches_every_worker_process(project, engine, monkeypatch):
+    monkeypatch.setattr(stages, "FEW_RECORDS", 0)
     columns = ["'1' id", "'x' label", "'train' split", "'p' patient", "'胰岛β细胞功能' text"]
     records = engine.spark.range(0, 64, 1, 16).selectExpr(*columns)
     for terms, whole in [(["胰岛β细胞"], True), ([], False)]:
-        assert {
-            "胰岛β细胞" in row.tokens for row in segmented(records, terms, "rjieba").collect()
-        } == {whole}
+        write_segmented(engine, records, terms, "rjieba", folder := project.folder / str(whole))
+        assert len(list(folder.iterdir())) > 1
+        assert ["胰岛β细胞" in tokens for (tokens,) in rows(folder, "tokens")] == [whole] * 64
 
 
 @pytest.mark.parametrize("patient", [None, "patient"])
@@ -98,7 +130,7 @@ def test_doses_temperatures_and_mixed_script_stay_whole():
         "维生素b12",
         "年龄3至5岁",
     ]
-    assert set(kept) < set(Segmenter([]).cut("见".join(kept)))
+    assert set(kept) < set(cut("见".join(kept), []))
 
 
 def test_a_dictionary_is_mined_reviewed_and_handed_back(project):

@@ -6,10 +6,15 @@ from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import rjieba
 
 from pipeline_lib.sources.record_text import FIELD_WORDS
 
+# More at once fall out of the processor's cache.
+TEXTS_IN_A_CALL = 200
+# Normalised text has no control characters, and jieba makes a token of each.
+_END, _WHOLE, _CUT = "\x01\x02\x03"
 _HAN = re.compile(r"[\u4e00-\u9fd5]+")
 _ALPHANUMERIC = re.compile(r"[a-z0-9]")
 # jieba splits at signs and at changes of script before it looks a word up, so these are taken out
@@ -21,6 +26,7 @@ _LETTER_FIRST = r"[a-zα-ω]{1,3}-?(?:反应蛋白|受体|细胞|球蛋白|射�
 _MIXED_SCRIPT = (
     rf"(?<![a-z0-9.])(?:{_MEASUREMENT}|{_LETTER_FIRST})|维生素[a-k]{{1,2}}[0-9]*(?![a-z])"
 )
+_FIRSTS = "0-9a-zα-ω维年性"  # of `_MIXED_SCRIPT` and `FIELD_WORDS`
 
 
 class Segmenter:
@@ -31,16 +37,24 @@ class Segmenter:
         for term in filter(_HAN.fullmatch, terms):
             self.jieba.add_word(term, self.jieba.suggest_freq(term), None)
         mixed = sorted((t for t in terms if not _HAN.fullmatch(t)), key=len, reverse=True)
-        self.whole = re.compile(f"({'|'.join([*map(_whole, mixed), FIELD_WORDS, _MIXED_SCRIPT])})")
-
-    def cut(self, text: str) -> list[str]:
-        tokens: list[str] = []
-        for at, part in enumerate(self.whole.split(text)):
-            tokens += [part] if at % 2 else self.jieba.cut(part)
-        return [token for token in tokens if token != " "]
+        patterns = "|".join([*map(_whole, mixed), FIELD_WORDS, _MIXED_SCRIPT])
+        # One look at a character rules out most places, before each pattern is tried in turn.
+        firsts = re.escape("".join({term[0] for term in mixed}))
+        self.whole = re.compile(f"(?=[{_FIRSTS}{firsts}])({patterns})")
 
     def cut_all(self, texts: pa.Array | pa.ChunkedArray) -> pa.Array:
-        return pa.array([self.cut(text) for text in texts.to_pylist()], pa.list_(pa.string()))
+        """The tokens of each text, which must be normalised."""
+        lines = texts.to_pylist()
+        calls = (lines[at : at + TEXTS_IN_A_CALL] for at in range(0, len(lines), TEXTS_IN_A_CALL))
+        marked = [line for some in calls for line in self._with_cuts(some)]
+        return pc.split_pattern(pa.array(marked, pa.string()), _CUT)
+
+    def _with_cuts(self, texts: list[str]) -> list[str]:
+        """They go to jieba in one call, with marks between them and in place of whole words."""
+        parts = self.whole.split(_END.join(texts))
+        cut = _CUT.join(self.jieba.cut(_WHOLE.join(parts[::2])))
+        parts[::2] = cut.replace(f" {_CUT}", "").split(_WHOLE)
+        return "".join(parts).split(f"{_CUT}{_END}{_CUT}")
 
 
 def _original_jieba() -> Any:

@@ -1,15 +1,16 @@
 """The data stages of a notes study: ingest, dictionary and corpus."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, Window
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline_lib.engine import Engine
@@ -18,14 +19,26 @@ from pipeline_lib.notes.dictionary import build_dictionary
 from pipeline_lib.notes.segment import segmenter_for
 from pipeline_lib.sources.ingest import ingest
 from pipeline_lib.sources.records import records_source
+from pipeline_lib.sources.sieve import schema
 from pipeline_lib.sources.source import value_counts
 from pipeline_lib.splits import out_of_period, split_of
-from pipeline_lib.storage import Place, read_parquet
+from pipeline_lib.storage import (
+    Place,
+    open_file,
+    parquet_writer,
+    read_parquet,
+    row_groups,
+    write_parquet,
+)
 from pipeline_lib.study.base import Split
 from pipeline_lib.study.notes import NotesStudy
 from pipeline_lib.workspace import Summary, Table
 
 COLUMNS = ["id", "label", "split", "patient", "text"]
+CORPUS = schema(**dict.fromkeys(COLUMNS, "str"), tokens=pa.list_(pa.string()))
+BATCH_RECORDS = 16_384
+# These are cut in less time than worker processes take to start.
+FEW_RECORDS = 50_000
 
 
 def with_splits(records: DataFrame, split: Split, role: str, by_patient: bool) -> DataFrame:
@@ -39,27 +52,40 @@ def with_splits(records: DataFrame, split: Split, role: str, by_patient: bool) -
     if not by_patient or role != "development":
         return records.select(*COLUMNS)
     rank = F.when(F.col("split") == "train", 0).when(F.col("split") == "validation", 1).otherwise(2)
-    copies = Window.partitionBy("text").rowsBetween(
-        Window.unboundedPreceding, Window.unboundedFollowing
+    shared = (
+        records.groupBy("text")
+        .agg(F.min(rank).alias("first"), F.max(rank).alias("last"))
+        .where(F.col("first") < F.col("last"))
     )
     return (
-        records.withColumn("first", F.min(rank).over(copies))
-        .where(rank == F.col("first"))
+        records.join(shared, "text", "left")
+        .where(F.col("first").isNull() | (rank == F.col("first")))
         .select(*COLUMNS)
     )
 
 
-def segmented(records: DataFrame, terms: Sequence[str], library: str) -> DataFrame:
-    dictionary = tuple(terms)
+def write_segmented(
+    engine: Engine, records: DataFrame, terms: Sequence[str], library: str, folder: Place
+) -> None:
+    """In tasks, since the embedded engine would run a Python transform on one core."""
+    with engine.workspace.scratch() as scratch:
+        engine.write(records, scratch)
+        groups = row_groups(scratch)
+        tasks = [
+            partial(_segment, file, group, tuple(terms), library, folder / f"part-{n:05}.parquet")
+            for n, (file, group, _) in enumerate(groups)
+        ]
+        engine.run_tasks(tasks, in_python=sum(rows for *_, rows in groups) > FEW_RECORDS)
+    if not groups:
+        write_parquet(folder / "empty.parquet", CORPUS.empty_table())
 
-    def segment(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        segmenter = segmenter_for(dictionary, library)
-        for batch in batches:
-            columns = {name: batch[name].cast(pa.string()) for name in COLUMNS}
-            yield pa.record_batch(columns | {"tokens": segmenter.cut_all(batch["text"])})
 
-    schema = ", ".join([*(f"{name} string" for name in COLUMNS), "tokens array<string>"])
-    return records.select(*COLUMNS).mapInArrow(segment, schema)
+def _segment(file: Place, group: int, terms: tuple[str, ...], library: str, out: Place) -> None:
+    segmenter = segmenter_for(terms, library)
+    with pq.ParquetFile(open_file(file)) as parquet, parquet_writer(out, CORPUS, 0) as write:
+        for batch in parquet.iter_batches(BATCH_RECORDS, [group], use_threads=False):
+            tokens = segmenter.cut_all(batch["text"])
+            write(pa.table(batch).append_column("tokens", tokens).cast(CORPUS))
 
 
 @dataclass(frozen=True)
@@ -108,7 +134,7 @@ def build(study: NotesStudy, name: str, engine: Engine, as_of: date | None) -> d
         raise InputError('`segmenter: jieba` needs that package: pip install ".[jieba]"')
 
     def write_corpus(folder: Place) -> Summary:
-        engine.write(segmented(notes.frame(), terms, study.segmenter), folder)
+        write_segmented(engine, notes.frame(), terms, study.segmenter, folder)
         corpus = read_parquet(folder, ["split", "label"])
         hidden = sum(notes.hidden.values())
         others = "same text as a record in another split"
