@@ -3,18 +3,15 @@
 import torch
 
 
-def attention(network, features, counts):
-    """`features` and `counts` are [patients, slices, longest bag], with count 0 for padding."""
+def attention(network, embedded, counts):
+    """`counts` is [patients, slices, longest bag], with 0 for padding."""
     layer = network.self_attention
-    logits = layer.w2(torch.tanh(layer.w1(layer.embedding[features]))) + counts.log()[..., None]
-    return logits.softmax(dim=2)
+    return (layer.w2(torch.tanh(layer.w1(embedded))) + counts.log()[..., None]).softmax(dim=2)
 
 
 def savehr(network, features, counts):
-    q = (
-        attention(network, features, counts).transpose(2, 3)
-        @ network.self_attention.embedding[features]
-    )
+    embedded = torch.nn.functional.embedding(features, network.self_attention.embedding)
+    q = attention(network, embedded, counts).transpose(2, 3) @ embedded
     h, _ = network.gru(network.dropout(q.flatten(2)))
     alpha = network.slice_attention.score(h).softmax(dim=1)
     return network.output(network.dropout((alpha * h).sum(dim=1)))

@@ -5,27 +5,39 @@ python -m pytest --noconftest tests/test_networks.py
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
+from pipeline_lib.notes import cnn, pooling
 from pipeline_lib.notes.batches import Layout, Texts
 from pipeline_lib.notes.cnn import TextCnn
 from pipeline_lib.notes.sequence import SequenceNetwork
-from pipeline_lib.onset.savehr import Bags, Savehr
+from pipeline_lib.onset.bags import Bags
+from pipeline_lib.onset.savehr import Savehr
 from pipeline_lib.onset.slice_networks import SliceNetwork
-from pipeline_lib.training import loop
+from pipeline_lib.training import batches, loop
+from pipeline_lib.training.trainer import Schedule, Trainer
 from tests import plain_networks
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_GPU)])
-def device(request):
+@pytest.fixture(params=["cpu", "cpu with a GPU's shapes", pytest.param("cuda", marks=NO_GPU)])
+def device(request, monkeypatch):
+    if "GPU" in request.param:
+        for module in (batches, cnn, pooling):
+            monkeypatch.setattr(module, "fixes_shapes", lambda device: True)
     torch.manual_seed(0)
     torch.backends.cudnn.allow_tf32 = False
-    return torch.device(request.param)
+    return torch.device(request.param.split()[0])
+
+
+def batch(inputs, rows):
+    rows = np.array(rows)
+    return inputs.take(torch.tensor(rows, device=inputs.device), inputs.sizes(rows))
 
 
 class Curves:
@@ -73,7 +85,7 @@ def test_savehr_is_the_papers_equations(device):
     torch.nn.init.normal_(network.self_attention.embedding)
     rows = [7, 0, 19, 7]
     padded = (torch.tensor(part[rows], device=device) for part in (features, counts))
-    fast = network(*bags[torch.tensor(rows, device=device)])
+    fast = network(*batch(bags, rows))
     assert_same_outputs_and_gradients(network, fast, plain_networks.savehr(network, *padded))
 
 
@@ -81,9 +93,14 @@ def test_attention_is_a_softmax_over_each_bag(device):
     features, counts, bags = random_bags(5, device)
     network = Savehr(30, 8, 6, 3, 5, dropout=0).to(device)
     torch.nn.init.normal_(network.self_attention.embedding)
-    weights, slices = network.attention(*bags[torch.arange(5, device=device)])
+    weights, slices = network.attention(
+        *bags.take(torch.arange(5, device=device), ((counts > 0).sum(),))
+    )
     padded = [torch.tensor(part, device=device) for part in (features, counts)]
-    torch.testing.assert_close(weights, plain_networks.attention(network, *padded)[padded[1] > 0])
+    plain = plain_networks.attention(
+        network, network.self_attention.embedding[padded[0]], padded[1]
+    )
+    torch.testing.assert_close(weights, plain[padded[1] > 0])
     torch.testing.assert_close(slices.sum(dim=1), torch.ones(5, device=device))
 
 
@@ -105,17 +122,88 @@ VECTORS = np.pad(np.random.default_rng(0).normal(size=(49, 8)).astype(np.float32
 )
 def test_padding_and_truncation(layout, expected):
     texts = Texts([(np.array([0, 1, 5]), np.arange(1, 6))], layout, torch.device("cpu"))
-    assert texts[torch.arange(2)][0].tolist() == expected
+    assert batch(texts, [0, 1])[0].tolist() == expected
 
 
-@pytest.mark.parametrize("length", [40, None])
-def test_the_cnn_is_a_convolution_over_the_padded_matrix(device, length):
-    texts = random_texts([1, 2, 36, 40, 55], Layout(length, True, False, 7), device)
+@pytest.mark.parametrize("pad_head", [True, False])
+@pytest.mark.parametrize("length", [7, 9, 14, 15, 40, 41, None])
+def test_the_cnn_is_a_convolution_over_the_padded_matrix(device, length, pad_head):
+    texts = random_texts([1, 0, 2, 33, 36, 40, 55], Layout(length, pad_head, False, 7), device)
     network = TextCnn([VECTORS], 3, windows=[1, 7], maps=10, dropout=0).to(device)
-    batch = texts[torch.arange(5, device=device)]
-    assert_same_outputs_and_gradients(network, network(*batch), plain_networks.cnn(network, *batch))
+    [words] = batch(texts, range(7))
+    assert_same_outputs_and_gradients(network, network(words), plain_networks.cnn(network, words))
     with torch.no_grad():
-        torch.testing.assert_close(network(*batch), plain_networks.cnn(network, *batch))
+        for some in (words[:1, :7], words):  # with a table of their own words, and of all
+            torch.testing.assert_close(network(some), plain_networks.cnn(network, some))
+
+
+def test_a_prediction_sees_weights_that_changed_since_the_last(device):
+    texts = random_texts([30] * 5, Layout(30, True, False, 3), device)
+    network = TextCnn([VECTORS], 3, [3], 10, 0).to(device)
+    loop.predict(network, texts)
+    network.channels[0].convolutions[0].weight.data.neg_()
+    plain = plain_networks.cnn(network, *batch(texts, range(5)))
+    torch.testing.assert_close(torch.tensor(loop.predict(network, texts)), plain.cpu())
+
+
+ONSET_NETWORKS = {
+    "savehr": lambda: Savehr(30, 8, 8, 2, 8, 0),
+    **{
+        n: partial(SliceNetwork, n, 30, 2, 8, 8, 8, 0)
+        for n in ["bg", "cnn_1g", "cnn_lk", "dense_a"]
+    },
+}
+NOTES_NETWORKS = {
+    "cnn": lambda: TextCnn([VECTORS], 2, [1, 3], 10, 0),
+    "cnn_gru": lambda: SequenceNetwork(VECTORS, 2, 1, "gru", 1, 3, 10, 6, 0),
+    "lstm": lambda: SequenceNetwork(VECTORS, 2, 0, "lstm", 2, 3, 10, 6, 0),
+}
+
+
+@pytest.mark.parametrize("name", ONSET_NETWORKS)
+def test_padded_bags_give_the_same_outputs_and_gradients(device, name):
+    network, bags = ONSET_NETWORKS[name]().to(device), random_bags(6, device)[2]
+    rows, size = torch.arange(6, device=device), int(bags.entries.sum())
+    padded, exact = (network(*bags.take(rows, (size + more,))) for more in (9, 0))
+    assert_same_outputs_and_gradients(network, padded, exact)
+
+
+def new_trainer(name, device, optimizer):
+    torch.manual_seed(0)
+    if name in ONSET_NETWORKS:
+        inputs = random_bags(330, device)[2]
+    else:
+        layout = Layout(None, False, False, 3 * (name == "cnn"))
+        inputs = random_texts([1 + n % 23 for n in range(330)], layout, device)
+    schedule = Schedule(9, 9, 16, optimizer, 0.003, averaging=1, max_gradient=1)
+    network = (ONSET_NETWORKS | NOTES_NETWORKS)[name]().to(device)
+    return Trainer(network, inputs, np.arange(330) % 2, schedule)
+
+
+@pytest.mark.parametrize("name", ONSET_NETWORKS | NOTES_NETWORKS)
+def test_no_step_makes_the_host_wait_for_the_device(name):
+    """Tensors on the meta device have no values, so any look at one fails."""
+    meta = torch.device("meta")
+    network = (ONSET_NETWORKS | NOTES_NETWORKS)[name]().to(meta)
+    texts = random_texts([3, 9, 20], Layout(None, False, False, 3), meta)
+    logits = network(*batch(random_bags(3, meta)[2] if name in ONSET_NETWORKS else texts, [2, 0]))
+    logits.sum().backward()
+    assert logits.shape == (2, 2)
+    assert all(weights.grad.shape == weights.shape for weights in network.parameters())
+
+
+@NO_GPU
+@pytest.mark.filterwarnings("error:Training goes on without")
+@pytest.mark.parametrize("optimizer", ["adamw", "adamax"])
+@pytest.mark.parametrize("name", ONSET_NETWORKS | NOTES_NETWORKS)
+def test_replayed_steps_train_as_eager_ones_do(name, optimizer):
+    losses = []
+    for eager in (True, False):
+        trainer = new_trainer(name, torch.device("cuda"), optimizer)
+        trainer.replayed = None if eager else trainer.replayed
+        losses.append([trainer.epoch(number) for number in range(1, 5)])
+    assert trainer.replayed.graphs
+    assert losses[1] == pytest.approx(losses[0], rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +219,7 @@ def test_a_texts_result_does_not_depend_on_its_batch(device, build):
     texts = random_texts(
         [4, 30], Layout(None, False, False, 3 * isinstance(network, TextCnn)), device
     )
-    alone, together = (network(*texts[torch.arange(n, device=device)]) for n in (1, 2))
+    alone, together = (network(*batch(texts, range(n))) for n in (1, 2))
     torch.testing.assert_close(alone[0], together[0], atol=1e-5, rtol=1e-4)
 
 
@@ -141,13 +229,11 @@ def planted_examples(seed, device):
     return bags, (planted ^ (np.random.default_rng(seed).random(600) < 0.1)).astype(np.int64)
 
 
-@pytest.mark.parametrize("name", ["savehr", "bg", "cnn_1g", "cnn_lk", "dense_a"])
+@pytest.mark.parametrize("name", ONSET_NETWORKS)
 def test_the_loop_learns_stops_early_and_keeps_its_best_epoch(device, name):
-    network = (
-        Savehr(30, 8, 8, 2, 8, 0) if name == "savehr" else SliceNetwork(name, 30, 2, 8, 8, 8, 0)
-    )
+    network = ONSET_NETWORKS[name]()
     training, held_out = (planted_examples(seed, device) for seed in (0, 1))
-    schedule, curves = loop.Schedule(200, 4, 32, "adamw", 0.02, averaging=1), Curves()
+    schedule, curves = Schedule(200, 4, 32, "adamw", 0.02, averaging=1), Curves()
     loop.train(network.to(device), training, held_out, schedule, 0, curves)
     logits = torch.tensor(loop.predict(network, held_out[0]))
     loss = torch.nn.functional.cross_entropy(logits, torch.tensor(held_out[1]))
@@ -161,7 +247,7 @@ def test_a_resumed_run_is_the_same_run(device):
         torch.manual_seed(0)
         network, schedule = (
             Savehr(30, 8, 8, 2, 8, 0.3),
-            loop.Schedule(5, 5, 32, "adamw", 0.02, averaging=1),
+            Schedule(5, 5, 32, "adamw", 0.02, averaging=1),
         )
         examples = (planted_examples(seed, device) for seed in (0, 1))
         loop.train(network.to(device), *examples, schedule, 0, curves)

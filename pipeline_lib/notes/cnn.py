@@ -1,47 +1,19 @@
 """The one-layer CNN: vectors, a convolution, a global max-pool and a softmax layer."""
 
 from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-PADDING, UNKNOWN = 0, 1
-_MAX = 2  # torch.embedding_bag's number for its max mode
+from pipeline_lib.notes.numbers import PADDING, UNKNOWN
+from pipeline_lib.notes.pooling import pool, response_table
+from pipeline_lib.training.batches import fixes_shapes
 
 
 def fine_tuned(vectors: np.ndarray) -> nn.Embedding:
     return nn.Embedding.from_pretrained(torch.tensor(vectors), freeze=False, padding_idx=PADDING)
-
-
-def convolve_and_pool(
-    convolution: nn.Conv1d, vectors: Tensor, words: Tensor, real: Tensor
-) -> Tensor:
-    """The maximum over positions of `convolution(vectors[words])`, without forming it.
-
-    Each distinct word meets each offset of the filters once, in a table, and a window's response
-    is a sum of the table's rows. Only the winning window of each map has a gradient.
-    """
-    maps, _, width = convolution.weight.shape
-    table = (vectors @ convolution.weight.permute(1, 2, 0).flatten(1)).view(-1, maps)
-    with torch.no_grad():
-        # Windows of nothing but padding are all alike, so the first stands for the rest.
-        blank = ~real.unfold(1, width, 1).any(dim=2)
-        wanted = ~blank | (blank.cumsum(dim=1) == 1)
-        windows = words.unfold(1, width, 1)[wanted] * width + torch.arange(
-            width, device=words.device
-        )
-        responses = nn.functional.embedding_bag(windows, table.detach(), mode="sum")
-        sizes = wanted.sum(dim=1)
-        every = torch.arange(len(windows), device=words.device)
-        pooled, _, _, best = torch.embedding_bag(
-            responses, every, sizes.cumsum(0) - sizes, mode=_MAX
-        )
-    if table.requires_grad:
-        rows = windows.T[:, best].flatten(0, 1)
-        pooled = table.gather(0, rows).view(width, -1, maps).sum(dim=0)
-    assert convolution.bias is not None
-    return pooled + convolution.bias
 
 
 class Channel(nn.Module):
@@ -51,12 +23,39 @@ class Channel(nn.Module):
         super().__init__()
         self.embedding = fine_tuned(vectors)
         self.convolutions = nn.ModuleList(nn.Conv1d(vectors.shape[1], maps, w) for w in windows)
+        self.tables: list[Tensor] = []  # of the whole vocabulary, while predicting
+
+    def train(self, mode: bool = True) -> Self:
+        self.tables = []
+        return super().train(mode)
 
     def forward(self, words: Tensor) -> Tensor:
-        used, numbers = words.unique(return_inverse=True)
-        vectors, real = self.embedding(used), words != PADDING
-        pooled = [convolve_and_pool(layer, vectors, numbers, real) for layer in self.convolutions]  # type: ignore[arg-type]
+        layers: Any = self.convolutions
+        vectors, real = self.embedding.weight, words != PADDING
+        if not torch.is_grad_enabled() and (self.tables or words.numel() >= len(vectors)):
+            tables = self.tables = self.tables or [
+                response_table(vectors, c.weight) for c in layers
+            ]
+        else:
+            used, words = _renumbered(words, len(vectors))
+            vectors = self.embedding(used)
+            tables = [response_table(vectors, layer.weight) for layer in layers]
+        pooled = [
+            pool(vectors, layer.weight, table, words, real) + layer.bias
+            for layer, table in zip(layers, tables, strict=True)
+        ]
         return torch.cat(pooled, dim=1).relu()
+
+
+def _renumbered(words: Tensor, vocabulary: int) -> tuple[Tensor, Tensor]:
+    """The words that a batch uses, and its words as places among those."""
+    if fixes_shapes(words.device):
+        return words.flatten(), torch.arange(words.numel(), device=words.device).view_as(words)
+    present = words.flatten().bincount(minlength=vocabulary) > 0
+    used, places = present.nonzero()[:, 0], present.cumsum(0) - 1
+    # Padded, because a convolution is compiled anew for each size that it meets.
+    used = nn.functional.pad(used, (0, -len(used) % 128), value=PADDING)
+    return used, places.index_select(0, words.flatten()).view_as(words)
 
 
 class TextCnn(nn.Module):

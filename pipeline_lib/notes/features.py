@@ -9,9 +9,9 @@ import safetensors.numpy
 
 from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.kind import Encoder
+from pipeline_lib.notes.numbers import FIRST_WORD, UNKNOWN
 from pipeline_lib.storage import Place, read_json, write, write_json
 
-UNKNOWN, FIRST_WORD = 1, 2  # 0 is the padding
 PROFILED_WORDS = 300  # the rarer words share one bin, and the unknown ones another
 DICTIONARY_FILE = "dictionary.txt"
 

@@ -8,7 +8,8 @@ from torch import nn
 
 from pipeline_lib.notes.batches import Layout, Texts
 from pipeline_lib.notes.cnn import TextCnn
-from pipeline_lib.notes.features import FIRST_WORD, Documents
+from pipeline_lib.notes.features import Documents
+from pipeline_lib.notes.numbers import FIRST_WORD
 from pipeline_lib.notes.sequence import SequenceNetwork
 from pipeline_lib.training.network import NetworkLearner
 
@@ -58,4 +59,6 @@ class SequenceLearner(CnnLearner):
         )
 
     def layout(self) -> Layout:
-        return Layout(self.settings.length, False, self.settings.truncation == "head", margin=0)
+        return Layout(
+            self.settings.length, False, self.settings.truncation == "head", margin=0, trimmed=True
+        )

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pipeline_lib.notes.cnn import PADDING, fine_tuned
+from pipeline_lib.notes.cnn import fine_tuned
+from pipeline_lib.notes.numbers import PADDING
 
 CELLS = {"lstm": nn.LSTM, "gru": nn.GRU}
 
@@ -47,9 +48,7 @@ class SequenceNetwork(nn.Module):
 
     def forward(self, words: Tensor) -> Tensor:
         """The padding is at the tail, and has no effect on the result."""
-        real = words != PADDING
-        longest = max(int(real.sum(dim=1).max()), 1)
-        states, real = self.embedding(words[:, :longest]), real[:, :longest, None]
+        states, real = self.embedding(words), (words != PADDING)[:, :, None]
         for convolution in self.convolutions:
             states = convolution(states.transpose(1, 2)).transpose(1, 2).relu() * real
         if self.recurrent:

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from pipeline_lib.onset.bags import Bags
 from pipeline_lib.onset.features import Histories
-from pipeline_lib.onset.savehr import Bags, Savehr
+from pipeline_lib.onset.savehr import Savehr
 from pipeline_lib.onset.slice_networks import Mlp, SliceNetwork
 from pipeline_lib.training.loop import best_device
 from pipeline_lib.training.network import NetworkLearner
@@ -38,7 +39,8 @@ class SavehrLearner(SliceLearner):
     def attention(self, inputs: Histories) -> Attention:
         assert isinstance(self.network, Savehr)
         device = best_device()
-        batch = self.batches(inputs, device)[torch.arange(len(inputs), device=device)]
+        rows = torch.arange(len(inputs), device=device)
+        batch = self.batches(inputs, device).take(rows, (inputs.bags.nnz,))
         return Attention(*(part.cpu().numpy() for part in self.network.eval().attention(*batch)))
 
 

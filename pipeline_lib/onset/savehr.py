@@ -1,6 +1,5 @@
 """SAVEHR: self-attention over each slice's features, a BiGRU, and attention over the slices."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -25,15 +24,13 @@ class SelfAttention(nn.Module):
 
     def forward(self, features: Tensor, counts: Tensor, starts: Tensor) -> Tensor:
         weights = self.weights()
-        weighted = weights[:, :, None] * self.embedding[:, None, :]
-        numerator, denominator = (
-            nn.functional.embedding_bag(
-                features, table, starts, mode="sum", per_sample_weights=counts
-            )
-            for table in (weighted.flatten(1), weights)
-        )
-        # The clamp makes an empty bag zero.
-        q = numerator.unflatten(1, weighted.shape[1:]) / denominator.clamp_min(1e-18)[:, :, None]
+        # The column of ones sums to the denominator.
+        rows = weights[:, :, None] * nn.functional.pad(self.embedding, (0, 1), value=1)[:, None, :]
+        sums = nn.functional.embedding_bag(
+            features, rows.flatten(1), starts, mode="sum", per_sample_weights=counts
+        ).unflatten(1, rows.shape[1:])
+        numerator, denominator = sums.split([self.embedding.shape[1], 1], dim=2)
+        q = numerator / denominator.clamp_min(1e-18)  # the clamp makes an empty bag zero
         return q.flatten(1)
 
 
@@ -85,31 +82,3 @@ class Savehr(nn.Module):
         bags = torch.bucketize(entries, starts.flatten(), right=True) - 1
         scores = self.slice_attention.score(self.states(features, counts, starts))
         return weights / sums[bags], scores.squeeze(2).softmax(dim=1)
-
-
-class Bags:
-    """The arrays of a CSR matrix with `slices` rows for each patient, kept on the device."""
-
-    def __init__(
-        self,
-        offsets: np.ndarray,
-        features: np.ndarray,
-        counts: np.ndarray,
-        slices: int,
-        device: torch.device,
-    ) -> None:
-        bounds = torch.tensor(offsets, dtype=torch.int64, device=device)
-        self.firsts = bounds[:-1:slices]
-        self.sizes = bounds.diff().view(-1, slices)
-        self.features = torch.as_tensor(features, device=device)
-        self.counts = torch.as_tensor(counts, dtype=torch.float32, device=device)
-
-    def __len__(self) -> int:
-        return len(self.sizes)
-
-    def __getitem__(self, rows: Tensor) -> tuple[Tensor, ...]:
-        sizes = self.sizes[rows]
-        starts = sizes.flatten().cumsum(0).view_as(sizes) - sizes
-        shifts = (self.firsts[rows] - starts[:, 0]).repeat_interleave(sizes.sum(1))
-        entries = shifts + torch.arange(len(shifts), device=shifts.device)
-        return self.features[entries].long(), self.counts[entries], starts

@@ -106,7 +106,8 @@ class SliceNetwork(nn.Module):
         slices = self.encoder(features, counts.log1p() * is_code, starts.flatten())
         states, last = self.gru(self.dropout(slices.unflatten(0, starts.shape)))
         history = self.attention(states) if self.attention else torch.cat(list(last), dim=1)
-        person = _sum(self.person, features, ~is_code / starts.shape[1], starts[:, 0].contiguous())
+        shares = counts.sign() * ~is_code / starts.shape[1]
+        person = _sum(self.person, features, shares, starts[:, 0].contiguous())
         return self.output(torch.cat([self.dropout(history), person], dim=1))
 
 

@@ -11,8 +11,10 @@ from torch import nn
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.training import loop
+from pipeline_lib.training.batches import Batches
 from pipeline_lib.training.examples import Examples
 from pipeline_lib.training.learner import Learner
+from pipeline_lib.training.trainer import Schedule
 
 
 class NetworkLearner(Learner):
@@ -21,18 +23,16 @@ class NetworkLearner(Learner):
         """An untrained network whose last layer is called `output`."""
 
     @abstractmethod
-    def batches(self, inputs: Any, device: torch.device) -> loop.Batches: ...
+    def batches(self, inputs: Any, device: torch.device) -> Batches: ...
 
     def fit(self, train: Examples, held_out: Examples, seed: int, monitor: loop.Monitor) -> None:
         torch.manual_seed(seed)
         device = loop.best_device()
         self.network = self.new_network().to(device)
-        schedule = {
-            field.name: getattr(self.settings, field.name) for field in fields(loop.Schedule)
-        }
+        schedule = {field.name: getattr(self.settings, field.name) for field in fields(Schedule)}
         training, stopping = ((self.batches(e.inputs, device), e.labels) for e in (train, held_out))
         try:
-            loop.train(self.network, training, stopping, loop.Schedule(**schedule), seed, monitor)
+            loop.train(self.network, training, stopping, Schedule(**schedule), seed, monitor)
         except FloatingPointError as error:
             raise InputError(f"Training failed: {error}.") from None
 

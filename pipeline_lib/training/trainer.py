@@ -1,0 +1,87 @@
+"""A network, its optimiser and its moving average, taken through one epoch at a time."""
+
+import copy
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pipeline_lib.training.batches import Batches, Sizes, in_batches
+from pipeline_lib.training.replay import Replayed
+
+# In an epoch. With fewer, a small data set would run out of epochs or patience before it learns.
+FEWEST_STEPS = 16
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    patience: int
+    batch_size: int
+    optimizer: str
+    learning_rate: float
+    weight_decay: float = 0
+    averaging: float = 0
+    class_weights: float = 0
+    max_gradient: float | None = None
+    stop_on: str = "loss"
+
+
+class Trainer:
+    def __init__(
+        self, network: nn.Module, batches: Batches, labels: np.ndarray, schedule: Schedule
+    ) -> None:
+        bias = network.get_parameter("output.bias")
+        self.network, self.batches, self.schedule = network, batches, schedule
+        self.device = bias.device
+        shares = (torch.tensor(np.bincount(labels, minlength=len(bias))) + 1) / len(labels)
+        weights = shares**-schedule.class_weights
+        # Starting at the classes' frequencies saves the first epoch from learning only those.
+        bias.data.copy_((shares * weights).log())
+        self.labels, self.weights = torch.tensor(labels).to(self.device), weights.to(self.device)
+        self.total_loss = torch.zeros((), device=self.device)
+        self.optimizer = new_optimizer(network, schedule)
+        self.average = copy.deepcopy(network).to(self.device) if schedule.averaging else network
+        self.stateful = {"network": network, "average": self.average, "optimizer": self.optimizer}
+        self.replayed = Replayed(self.step) if self.device.type == "cuda" else None
+
+    def epoch(self, number: int, track: Callable[[list], Iterable] = iter) -> float:
+        """Returns the mean loss. Only that waits for a GPU."""
+        count, averaging = len(self.batches), self.schedule.averaging
+        size = min(self.schedule.batch_size, max(count // FEWEST_STEPS, 8))
+        steps = list(in_batches(self.batches, torch.randperm(count).numpy(), size, self.device))
+        pairs = [[p.detach() for p in one.parameters()] for one in (self.average, self.network)]
+        self.total_loss.zero_()
+        self.network.train()
+        for done, step in enumerate(track(steps), (number - 1) * len(steps)):
+            (self.replayed or self.step)(*step)
+            if averaging:
+                # Early on the average follows closely, to forget the random start.
+                share = max(1 / (1 + averaging * len(steps)), 4 / (done + 4))
+                torch._foreach_lerp_(pairs[0], pairs[1], share)
+        return self.total_loss.item() / count
+
+    def step(self, rows: Tensor, sizes: Sizes) -> None:
+        self.optimizer.zero_grad()
+        logits = self.network(*self.batches.take(rows, sizes))
+        loss = nn.functional.cross_entropy(logits, self.labels[rows], self.weights)
+        loss.backward()
+        if self.schedule.max_gradient:
+            nn.utils.clip_grad_norm_(self.network.parameters(), self.schedule.max_gradient)
+        self.optimizer.step()
+        self.total_loss.add_(loss.detach(), alpha=len(rows))
+
+
+def new_optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+    # Biases are not decayed: the output's bias holds the prevalence.
+    matrices = [p for p in network.parameters() if p.ndim > 1]
+    groups = [
+        {"params": matrices, "weight_decay": schedule.weight_decay},
+        {"params": [p for p in network.parameters() if p.ndim == 1], "weight_decay": 0.0},
+    ]
+    rate, on_gpu = schedule.learning_rate, matrices[0].is_cuda
+    if schedule.optimizer == "adamax":
+        return torch.optim.Adamax(groups, rate, foreach=True, capturable=on_gpu)
+    return torch.optim.AdamW(groups, rate, fused=True, capturable=on_gpu)
