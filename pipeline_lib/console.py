@@ -1,5 +1,7 @@
 """How every entry point logs, and how it ends."""
 
+import atexit
+import gc
 import logging
 import os
 import re
@@ -47,6 +49,9 @@ def console() -> Iterator[None]:
     log.setLevel(logging.INFO)
     log.propagate = False
     log.addHandler(handler)
+    # Imports make millions of objects that live on, which the collector would keep visiting.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # As an exception, so that the run is marked killed and drafts are removed.
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:

@@ -160,7 +160,7 @@ class Engine:
     def is_local(self) -> bool:
         """Whether all of the work is done on this machine."""
         if self.name == "spark" and "PYSPARK_GATEWAY_PORT" in os.environ:
-            return self.spark.conf.get("spark.master", "").startswith("local")
+            return str(self.spark.conf.get("spark.master")).startswith("local")
         return self.name in (EMBEDDED, "spark") or self.name.startswith("local")
 
     @property

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from pipeline_lib.notes.numbers import PADDING, UNKNOWN
 from pipeline_lib.notes.pooling import pool, response_table
 from pipeline_lib.training.batches import fixes_shapes
+from pipeline_lib.training.randomness import Dropout, chosen
 
 
 def fine_tuned(vectors: np.ndarray) -> nn.Embedding:
@@ -71,14 +72,14 @@ class TextCnn(nn.Module):
         super().__init__()
         self.channels = nn.ModuleList(Channel(vectors, windows, maps) for vectors in channels)
         self.word_dropout = word_dropout
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.output = nn.Linear(len(channels) * len(windows) * maps, classes)
 
     def forward(self, *readings: Tensor) -> Tensor:
         pooled = []
         for channel, words in zip(self.channels, readings, strict=True):
             if self.training and self.word_dropout:
-                hidden = torch.rand(words.shape, device=words.device) < self.word_dropout
-                words = words.masked_fill(hidden & (words != PADDING), UNKNOWN)
+                hidden = chosen(words, self.word_dropout) & (words != PADDING)
+                words = words.masked_fill(hidden, UNKNOWN)
             pooled.append(channel(words))
         return self.output(self.dropout(torch.cat(pooled, dim=1)))

@@ -6,6 +6,7 @@ that table's rows. Only the winning window of each map has a gradient.
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -64,6 +65,13 @@ def pool(vectors: Tensor, filters: Tensor, table: Tensor, words: Tensor, real: T
     return _ThroughWinners.apply(vectors, filters, pooled, winners.view(len(words), -1))
 
 
+def _sorting_order(numbers: Tensor, limit: int) -> Tensor:
+    if not numbers.is_cpu:
+        return numbers.argsort(stable=True)
+    # numpy sorts short integers by radix, where torch would compare them.
+    return torch.from_numpy(numbers.numpy().astype(np.min_scalar_type(limit)).argsort(stable=True))
+
+
 class _ThroughWinners(torch.autograd.Function):
     """`winners` is [texts, maps x offsets]: the words of each map's winning window."""
 
@@ -81,7 +89,8 @@ class _ThroughWinners(torch.autograd.Function):
         shares = gradients[0].repeat_interleave(width, dim=1)
         # A column of a filter gains the vectors that it met, and a vector the columns that met it.
         of_columns = F.embedding_bag(winners.T, vectors, mode="sum", per_sample_weights=shares.T)
-        words, order = winners.flatten().sort(stable=True)
+        order = _sorting_order(winners.flatten(), len(vectors))
+        words = winners.flatten().index_select(0, order)
         every = torch.arange(len(vectors), dtype=words.dtype, device=words.device)
         of_vectors = F.embedding_bag(
             order.int() % (maps * width),

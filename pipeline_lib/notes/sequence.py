@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from pipeline_lib.notes.cnn import fine_tuned
 from pipeline_lib.notes.numbers import PADDING
+from pipeline_lib.training.randomness import Dropout
 
 CELLS = {"lstm": nn.LSTM, "gru": nn.GRU}
 
@@ -43,7 +44,7 @@ class SequenceNetwork(nn.Module):
                 self.get_parameter(f"recurrent.bias_ih_l{layer}").data[
                     hidden_size : 2 * hidden_size
                 ] = 1
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.output = nn.Linear(hidden_size if cell else maps, classes)
 
     def forward(self, words: Tensor) -> Tensor:

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from pipeline_lib.training.randomness import Dropout
+
 
 class SelfAttention(nn.Module):
     """Equation 1: A = softmax(W2 tanh(W1 E^T)) and Q = A E, with log(count) added to the logits.
@@ -61,7 +63,7 @@ class Savehr(nn.Module):
         self.self_attention = SelfAttention(features, embedding_size, attention_size, hops)
         self.gru = nn.GRU(hops * embedding_size, hidden_size, batch_first=True, bidirectional=True)
         self.slice_attention = SliceAttention(2 * hidden_size, attention_size)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.output = nn.Linear(2 * hidden_size, 2)
 
     def states(self, features: Tensor, counts: Tensor, starts: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline_lib.onset.savehr import SliceAttention
+from pipeline_lib.training.randomness import Dropout
 
 
 def _table(*shape: int) -> nn.Parameter:
@@ -98,7 +99,7 @@ class SliceNetwork(nn.Module):
         self.attention = (
             SliceAttention(2 * hidden_size, attention_size) if name.endswith("_a") else None
         )
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.output = nn.Linear(2 * hidden_size + embedding_size, 2)
 
     def forward(self, features: Tensor, counts: Tensor, starts: Tensor) -> Tensor:
@@ -118,10 +119,10 @@ class Mlp(nn.Module):
         super().__init__()
         self.first = Dense(features, 0, 2 * hidden_size)
         self.second = nn.Sequential(
-            nn.Dropout(dropout),
+            Dropout(dropout),
             nn.Linear(2 * hidden_size, hidden_size),
             nn.ReLU(),
-            nn.Dropout(dropout),
+            Dropout(dropout),
         )
         self.output = nn.Linear(hidden_size, 2)
 

@@ -35,7 +35,7 @@ def digests(files: Sequence[Place], workspace: Workspace) -> list[str]:
     memo = workspace.local_folder("digests") / f"{fingerprint(list(map(str, files[:1])))}.json"
     known = read_json(memo) if memo.is_file() else {}
     started, keys = time.time(), {file: f"{file} {stamp(file)}" for file in local}
-    found = {file: known[key] for file, key in keys.items() if key in known}
+    found: dict[Place, str] = {file: known[key] for file, key in keys.items() if key in known}
     if others := [file for file in files if file not in found]:
         with ThreadPoolExecutor() as pool:
             found.update(zip(others, pool.map(digest, others), strict=True))

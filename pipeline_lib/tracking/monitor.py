@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -22,6 +23,7 @@ class RunMonitor:
     prefix: str = "curves"  # of its metrics in MLflow
     checkpoint: Place | None = None
     curves: list[tuple[int, dict[str, float]]] = field(default_factory=list)
+    abandoned: bool = False  # set from another thread, when a fold beside this one has failed
 
     def within(self, part: str) -> "RunMonitor":
         prefix = f"{self.prefix}/{part.replace(' ', '')}"
@@ -34,7 +36,12 @@ class RunMonitor:
         latest = self.curves[-1][1] if self.curves else {}
         postfix = ", ".join(f"{name} {value:.4f}" for name, value in latest.items())
         # disable=None: no bar where standard error is a log file.
-        return tqdm(steps, f"  {self.title}, {label}", leave=False, disable=None, postfix=postfix)
+        for step in tqdm(
+            steps, f"  {self.title}, {label}", leave=False, disable=None, postfix=postfix
+        ):
+            if self.abandoned:
+                raise CancelledError
+            yield step
 
     def record(self, step: int, **metrics: float) -> None:
         self.curves.append((step, metrics))

@@ -1,7 +1,8 @@
 """What every model offers, whichever library fits it."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -10,6 +11,8 @@ from pipeline_lib.training.examples import Examples
 
 if TYPE_CHECKING:
     from pipeline_lib.training.loop import Monitor
+
+T = TypeVar("T")
 
 
 class Learner(ABC):
@@ -20,6 +23,10 @@ class Learner(ABC):
     def __init__(self, settings: Any, encoder: Any) -> None:
         self.settings = settings
         self.encoder = encoder
+
+    def side_by_side(self, fits: Sequence[Callable[[], T]]) -> list[T]:
+        """Runs the fits of the folds. A library that uses every core takes them in turn."""
+        return [fit() for fit in fits]
 
     @abstractmethod
     def fit(self, train: Examples, held_out: Examples, seed: int, monitor: "Monitor") -> None: ...

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline_lib.training.batches import Batches, in_batches
+from pipeline_lib.training.randomness import reseed
 from pipeline_lib.training.trainer import Schedule, Trainer
 
 T = TypeVar("T")
@@ -74,7 +75,7 @@ def train(
 
     while not progress.is_over(schedule):
         epoch = len(progress.curves) + 1
-        torch.manual_seed(seed * 10_000 + epoch)  # by epoch, so that a resumed run is the same run
+        reseed(seed * 10_000 + epoch)  # by epoch, so that a resumed run is the same run
         loss = trainer.epoch(epoch, partial(monitor.track, label=f"epoch {epoch}"))
         point = {"train_loss": loss} | _judge(average, *held_out, schedule)
         progress.curves.append(point)

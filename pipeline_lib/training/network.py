@@ -1,7 +1,11 @@
 """Makes a learner of any PyTorch network."""
 
+import operator
+import threading
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import fields
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import numpy as np
@@ -13,11 +17,29 @@ from pipeline_lib.errors import InputError
 from pipeline_lib.training import loop
 from pipeline_lib.training.batches import Batches
 from pipeline_lib.training.examples import Examples
-from pipeline_lib.training.learner import Learner
+from pipeline_lib.training.learner import Learner, T
 from pipeline_lib.training.trainer import Schedule
+
+_SEEDING = threading.Lock()  # starting weights come from torch's one generator
 
 
 class NetworkLearner(Learner):
+    def side_by_side(self, fits: Sequence[Callable[[], T]]) -> list[T]:
+        """These networks are too small to keep two cores busy, so each fold gets cores of its own.
+
+        On a GPU they take turns, since only one graph can be recorded at a time.
+        """
+        cores = torch.get_num_threads()
+        if len(fits) < 2 or cores < 2 or loop.best_device().type != "cpu":
+            return super().side_by_side(fits)
+        # One thread more than cores, or the last of five folds would leave a core idle.
+        threads, each = min(len(fits), cores + 1), max(cores // len(fits), 1)
+        try:
+            with ThreadPool(threads, torch.set_num_threads, [each]) as pool:
+                return list(pool.imap(operator.call, fits))
+        finally:
+            torch.set_num_threads(cores)
+
     @abstractmethod
     def new_network(self) -> nn.Module:
         """An untrained network whose last layer is called `output`."""
@@ -26,9 +48,10 @@ class NetworkLearner(Learner):
     def batches(self, inputs: Any, device: torch.device) -> Batches: ...
 
     def fit(self, train: Examples, held_out: Examples, seed: int, monitor: loop.Monitor) -> None:
-        torch.manual_seed(seed)
         device = loop.best_device()
-        self.network = self.new_network().to(device)
+        with _SEEDING:
+            torch.manual_seed(seed)
+            self.network = self.new_network().to(device)
         schedule = {field.name: getattr(self.settings, field.name) for field in fields(Schedule)}
         training, stopping = ((self.batches(e.inputs, device), e.labels) for e in (train, held_out))
         try:

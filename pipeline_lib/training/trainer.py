@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline_lib.training.batches import Batches, Sizes, in_batches
+from pipeline_lib.training.randomness import permutation
 from pipeline_lib.training.replay import Replayed
 
 # In an epoch. With fewer, a small data set would run out of epochs or patience before it learns.
@@ -51,7 +52,7 @@ class Trainer:
         """Returns the mean loss. Only that waits for a GPU."""
         count, averaging = len(self.batches), self.schedule.averaging
         size = min(self.schedule.batch_size, max(count // FEWEST_STEPS, 8))
-        steps = list(in_batches(self.batches, torch.randperm(count).numpy(), size, self.device))
+        steps = list(in_batches(self.batches, permutation(count), size, self.device))
         pairs = [[p.detach() for p in one.parameters()] for one in (self.average, self.network)]
         self.total_loss.zero_()
         self.network.train()

@@ -5,7 +5,7 @@ Its folder is named by a fingerprint, so after a kill the folds that were finish
 
 import io
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from pipeline_lib.study.models import ENSEMBLE, ModelSettings
 from pipeline_lib.tracking.monitor import RunMonitor
 from pipeline_lib.training.calibration import Calibration, calibrate
 from pipeline_lib.training.examples import Folds
-from pipeline_lib.training.learner import Learner
+from pipeline_lib.training.learner import Learner, T
 
 
 class Fitting:
@@ -55,6 +55,23 @@ class Fitting:
         learner.fit(folds.train(fold), folds.held_out(fold), self.study.seed + fold, monitor)
         return learner, learner.logits(folds.to_calibrate(fold).inputs)
 
+    def each_fold(
+        self,
+        settings: ModelSettings,
+        fit: Callable[[int, RunMonitor], T],
+        monitor: RunMonitor,
+        first: int = 0,
+    ) -> list[T]:
+        count = self.folds.count
+        monitors = {fold: monitor.for_fold(fold, count) for fold in range(first, count)}
+        fits = [partial(fit, fold, own) for fold, own in monitors.items()]
+        try:
+            return self.kind.learner(settings, self.encoder).side_by_side(fits)
+        except BaseException:
+            for own in monitors.values():
+                own.abandoned = True
+            raise
+
     def calibrated(self, logits: list[np.ndarray]) -> tuple[Calibration, Metrics]:
         labels = self.folds.calibration_labels
         calibration = calibrate(logits, labels)
@@ -76,8 +93,8 @@ class Fitting:
         if model == ENSEMBLE:
             members = [name for name in self.study.models if name != ENSEMBLE]
         else:
-            for fold in range(self.folds.count):
-                self._train_fold(model, fold, monitor.for_fold(fold, self.folds.count))
+            fit = partial(self._train_fold, model)
+            self.each_fold(self.settings_of(model), fit, monitor)
         logits = [self._held_out_logits(name) for name in members]
         calibration, metrics = self.calibrated(logits)
         tuned = {name: self.settings_of(name) for name in members}

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import optuna
@@ -46,11 +47,11 @@ def tune(fitting: Fitting, model: str, parent: RunMonitor, lock: str) -> ModelSe
         run_id = tracker.start(name, {PARENT: parent.run_id, LOCK: lock})
         with tracker.watching(run_id):
             tracker.log_settings(run_id, changes(trial.params))
-            settings, count = defaults.changed(changes(trial.params)), fitting.folds.count
-            first = _TrialMonitor(tracker, run_id, name, trial=trial)
-            others = [RunMonitor(tracker, run_id, name).for_fold(k, count) for k in range(1, count)]
+            settings = defaults.changed(changes(trial.params))
+            fit = partial(fitting.fit_fold, settings)
             try:
-                fits = [fitting.fit_fold(settings, k, m) for k, m in enumerate([first, *others])]
+                fits = [fit(0, _TrialMonitor(tracker, run_id, name, trial=trial))]
+                fits += fitting.each_fold(settings, fit, RunMonitor(tracker, run_id, name), first=1)
             except optuna.TrialPruned:
                 tracker.client.set_tag(run_id, "pruned", True)
             else:
