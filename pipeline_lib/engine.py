@@ -80,6 +80,8 @@ class Engine:
         spill = self._cleanup.enter_context(self.workspace.local_scratch())
         os.environ.setdefault("RUST_LOG", "error")
         os.environ.setdefault("SAIL_RUNTIME__TEMPORARY_FILES__PATHS", json.dumps([str(spill)]))
+        # Or its allocator would keep gigabytes that training then lacks.
+        os.environ.setdefault("MIMALLOC_PURGE_DELAY", "0")
         # A row group is what a task takes, and what a scan can skip.
         os.environ.setdefault("SAIL_PARQUET__MAX_ROW_GROUP_SIZE", str(1 << 17))
         os.environ.setdefault("SAIL_PARQUET__COMPRESSION", "snappy")

@@ -6,12 +6,16 @@ from pyspark.sql import functions as F
 from pipeline_lib.study.base import Split
 
 
+def position_of(digest: Column) -> Column:
+    """From 0 up to 2**32."""
+    return F.conv(F.substring(digest, 1, 8), 16, 10).cast("long")
+
+
 def split_of(key: Column, split: Split, role: str) -> Column:
     """`train`, `validation` or `test`. Other populations stay whole, under their role's name."""
     if role != "development":
         return F.lit(role)
-    digest = F.md5(F.concat(F.lit(f"{split.seed}:"), key))
-    position = F.conv(F.substring(digest, 1, 8), 16, 10).cast("long")
+    position = position_of(F.md5(F.concat(F.lit(f"{split.seed}:"), key)))
     return (
         F.when(position < int(split.test * 2**32), "test")
         .when(position < int((split.test + split.validation) * 2**32), "validation")

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
+from pipeline_lib.engine import CORES
 from pipeline_lib.errors import InputError
+from pipeline_lib.sources import digests
+from pipeline_lib.storage import parquet_files
 from pipeline_lib.workspace import Workspace
 from tests.helpers import Project, notes_study, onset_study, require_java, rows, tiny_onset_study
 
@@ -118,6 +122,50 @@ def test_attrition_accounts_for_every_patient(project, data):
     assert sum(summary["excluded"].values()) + len(rows(cohort)) == summary["candidates"] == 8001
     assert sum(summary["groups"].values()) == len(rows(cohort))
     assert summary["groups"]["cases"] == rows(cohort, "label").count((1,))
+
+
+@pytest.mark.parametrize("design", ["prospective", "case_control"])
+def test_buckets_of_patients_give_the_same_tables(project, data, monkeypatch, design):
+    strangers = "".join(f"{name},2016-01-01,CPT4,1\n" for name in ("!", "sim-p1-00004000x", "汉"))
+    project.write("data/p1/events/more.csv", "patient_id,date,system,code\n" + strangers)
+    study = onset_study(data, design={"type": design})
+    del study["populations"]["p2"]
+    whole = project.build(study)["p1"]
+    monkeypatch.setattr("pipeline_lib.onset.stages.BUCKET_EVENTS", 250_000)
+    bucketed = Project(project.folder / "bucketed").build(study)["p1"]
+    for tables in (whole, bucketed):
+        tables["candidates"] = Path(tables["cohort"]).with_name("candidates")
+    assert len(parquet_files(Path(bucketed["counts"]))) > len(parquet_files(Path(whole["counts"])))
+    assert all(rows(whole[n]) == rows(bucketed[n]) for n in ("candidates", "cohort", "counts"))
+
+
+def test_a_file_is_read_again_only_after_an_edit_even_one_that_hides_its_time(
+    tmp_path, monkeypatch
+):
+    file, workspace, read = tmp_path / "a.csv", Workspace(tmp_path / "workspace"), []
+    monkeypatch.setattr(digests, "digest", lambda file: read.append(file) or file.read_text())
+    file.write_text("one")
+    assert [digests.digests([file], workspace) for _ in range(2)] == [["one"]] * 2
+    assert len(read) == 2  # it is too fresh for its stamp to be trusted
+
+    monkeypatch.setattr(digests, "SETTLED_SECONDS", 0)
+    time.sleep(0.05)
+    assert [digests.digests([file], workspace) for _ in range(2)] == [["one"]] * 2
+    assert len(read) == 3
+    before = file.stat()
+    file.write_text("two")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert digests.digests([file], workspace) == ["two"]
+
+
+def test_many_small_files_give_few_parts_and_the_same_rows(project):
+    project.write("patients.csv", "patient_id,birth_date\na,1950-01-01\n")
+    count = 9 * CORES
+    for n in range(count):
+        project.write(f"events/{n}.csv", f"patient_id,date,system,code\na,2016-05-01,CPT4,{n}\n")
+    events = project.build(tiny_onset_study(events="events"))["p"]["events"]
+    assert len(parquet_files(Path(events))) < count
+    assert sorted(int(code) for (code,) in rows(events, "code")) == list(range(count))
 
 
 def test_one_patient_with_a_million_events(project):

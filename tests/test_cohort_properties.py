@@ -165,6 +165,20 @@ def test_case_control_cohort_and_counts(engine):
     assert labels == {0, 1}
 
 
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(-20, 20), st.integers(0, 6))))
+def test_merged_enrolment_covers_the_same_days_without_touching(periods):
+    def days(table):
+        spans = [row.values() for row in table.to_pylist()]
+        return [{(who, n) for n in range(a.toordinal(), b.toordinal() + 1)} for who, a, b in spans]
+
+    columns = zip(*[(who, first, first + more) for who, first, more in periods], strict=True)
+    table = pa.table(list(columns) or [[]] * 3, schema=ENROLMENT.schema)
+    merged = days(ENROLMENT.merge(table)[0])
+    covered = set().union(*days(table))
+    assert set().union(*merged) == covered
+    assert len(merged) == sum((who, day - 1) not in covered for who, day in covered)
+
+
 def test_the_scoring_cohort_owes_nothing_to_the_future(engine):
     study, index = study_from_dict(tiny_onset_study()), date(2017, 3, 31)
     patients = crowd(0, index, with_enrolment=False)

@@ -5,6 +5,8 @@ python -m pytest --noconftest tests/test_networks.py
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from functools import partial
 
 import numpy as np
@@ -19,6 +21,7 @@ from pipeline_lib.onset.bags import Bags
 from pipeline_lib.onset.savehr import Savehr
 from pipeline_lib.onset.slice_networks import SliceNetwork
 from pipeline_lib.training import batches, loop
+from pipeline_lib.training.randomness import Dropout
 from pipeline_lib.training.trainer import Schedule, Trainer
 from tests import plain_networks
 
@@ -261,10 +264,30 @@ def test_a_resumed_run_is_the_same_run(device):
     assert resumed.losses == pytest.approx(train(Curves()).losses, rel=1e-4)
 
 
+def test_networks_that_train_side_by_side_do_not_disturb_each_other():
+    def train(network, seed):
+        examples = (planted_examples(n, torch.device("cpu")) for n in (0, 1))
+        loop.train(network, *examples, Schedule(3, 3, 32, "adamw", 0.02), seed, curves := Curves())
+        return curves.losses
+
+    network = Savehr(30, 8, 8, 2, 8, 0.3)
+    alone = [train(deepcopy(network), seed) for seed in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        together = list(pool.map(train, [deepcopy(network) for _ in alone], range(3)))
+    np.testing.assert_allclose(together, alone, rtol=1e-4)
+    assert alone[0] != pytest.approx(alone[1], rel=1e-4)
+
+
+def test_dropout_hides_its_share_and_keeps_the_mean(device):
+    kept = Dropout(0.3)(torch.ones(301, 333, device=device))
+    assert (kept == 0).float().mean().item() == pytest.approx(0.3, abs=0.01)
+    assert kept.mean().item() == pytest.approx(1, abs=0.01)
+
+
 def test_networks_import_nothing_that_a_gpu_host_lacks():
     code = (
         "import sys, pipeline_lib.onset.savehr, pipeline_lib.notes.cnn\n"
-        "import pipeline_lib.training.loop\n"
+        "import pipeline_lib.training.loop, benchmarks.networks\n"
         "print(*sys.modules)"
     )
     imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()

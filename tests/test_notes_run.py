@@ -55,7 +55,7 @@ def test_scores_match_the_evaluation_and_the_registered_model(trained, tmp_path)
         (tmp_path / "away").rename(dictionary)
     scores = pd.read_parquet(out).set_index("id").loc[notes.id].reset_index()
     best = trained.result["metrics"][trained.result["best"]]["other"]
-    assert (scores.label == notes.label).mean() == best["accuracy"]
+    assert (scores.label == notes.label).mean() == pytest.approx(best["accuracy"])
     assert (scores.probability >= scores.probability_2).all()
     assert (scores.probability_2 >= scores.probability_3).all()
 

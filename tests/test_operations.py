@@ -11,6 +11,7 @@ import pytest
 
 from pipeline_lib.engine import Engine
 from pipeline_lib.study.load import study_from_dict
+from pipeline_lib.tracking.registry import AS_OF
 from pipeline_lib.workflow.plan import Plan
 from pipeline_lib.workspace import Workspace
 from tests.helpers import notes_study, onset_study, rows
@@ -57,6 +58,13 @@ def test_a_backfill_never_replaces_a_later_champion(project, quick):
     project.json("run", lenient, "--as-of", "2018-10-01")
     earlier = project.json("run", lenient, "--as-of", "2018-07-01")
     assert failures(earlier) == ["it is as of 2018-07-01, and the champion as of 2018-10-01"]
+
+
+def test_a_champion_without_our_tags_can_be_succeeded(project, quick):
+    lenient = quick | {"promotion": {"tolerance": 0.5}}
+    run(project, lenient)
+    project.mlflow.delete_model_version_tag("onset", "1", AS_OF)
+    assert run(project, lenient | {"seed": 1})["alias"] == "champion"
 
 
 def test_a_first_model_must_meet_the_floors(project, simulated):

@@ -16,7 +16,6 @@ from pipeline_lib.storage import place
 from pipeline_lib.study.load import load_study
 from pipeline_lib.workflow.build import build_populations
 from pipeline_lib.workflow.check import check_population
-from pipeline_lib.workflow.export import export_dictionary, export_labels
 from pipeline_lib.workspace import Workspace
 
 RECENT_YEARS = 12
@@ -70,6 +69,8 @@ def build(options: Namespace) -> Output:
 
 
 def export(options: Namespace) -> Output:
+    from pipeline_lib.workflow.export import export_labels
+
     study = load_study(options.study)
     with Engine(options.engine, Workspace(options.workspace)) as engine:
         rows = export_labels(study, options.population, place(options.out), engine, options.as_of)
@@ -77,6 +78,8 @@ def export(options: Namespace) -> Output:
 
 
 def dictionary(options: Namespace) -> Output:
+    from pipeline_lib.workflow.export import export_dictionary
+
     study = load_study(options.study)
     with Engine(options.engine, Workspace(options.workspace)) as engine:
         terms = export_dictionary(study, place(options.out), engine, options.as_of)

@@ -15,6 +15,7 @@ from pipeline_lib.notes import mining
 from pipeline_lib.sources.files import list_files
 from pipeline_lib.sources.record_text import FIELD_WORDS, normalise_text
 from pipeline_lib.sources.sieve import schema
+from pipeline_lib.splits import position_of
 from pipeline_lib.storage import Place, write_parquet
 from pipeline_lib.study.notes import Dictionary
 from pipeline_lib.workspace import Summary, Table
@@ -62,7 +63,7 @@ def _mine(engine: Engine, train: DataFrame, settings: Dictionary) -> list[dict[s
     patient, text = F.md5(F.coalesce("patient", "text")), F.regexp_replace("text", FIELD_WORDS, " ")
     notes = train.select(patient.alias("patient"), text.alias("text")).distinct()
     characters = notes.agg(F.sum(F.length("text"))).collect()[0][0] or 1
-    position = F.conv(F.substring("patient", 1, 8), 16, 10).cast("long") / 2**32
+    position = position_of(F.col("patient")) / 2**32
     with engine.workspace.scratch() as scratch:
         engine.write(notes.where(position < SAMPLE_CHARACTERS / characters), scratch / "notes")
         notes = engine.read(scratch / "notes")

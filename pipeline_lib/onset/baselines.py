@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class LogisticLearner(ArrayLearner):
     def fit(self, train: Examples, held_out: Examples, seed: int, monitor: "Monitor") -> None:
         """Relaxes the penalty step by step, until held-out patients stop gaining from it."""
-        features, held_out_features = train.inputs.flat(), held_out.inputs.flat()
+        features, held_out_features = train.inputs.flat, held_out.inputs.flat
         model = LogisticRegression(max_iter=1000, tol=1e-5, warm_start=True)
         best = math.inf
         penalties = sorted(self.settings.penalties, reverse=True)
@@ -36,7 +36,7 @@ class LogisticLearner(ArrayLearner):
             self.weights = {"weights": model.coef_[0].copy(), "bias": model.intercept_.copy()}
 
     def logits(self, inputs: Histories) -> np.ndarray:
-        return two_columns(inputs.flat() @ self.weights["weights"] + self.weights["bias"])
+        return two_columns(inputs.flat @ self.weights["weights"] + self.weights["bias"])
 
 
 class LightgbmLearner(Learner):
@@ -63,17 +63,17 @@ class LightgbmLearner(Learner):
             if state.iteration % 25 == 0 and state.evaluation_result_list:
                 monitor.record(state.iteration, held_out_loss=state.evaluation_result_list[0][2])
 
-        training = lightgbm.Dataset(train.inputs.flat(), train.labels)
+        training = lightgbm.Dataset(train.inputs.flat, train.labels)
         self.booster = lightgbm.train(
             parameters,
             training,
             settings.rounds,
-            valid_sets=[training.create_valid(held_out.inputs.flat(), held_out.labels)],
+            valid_sets=[training.create_valid(held_out.inputs.flat, held_out.labels)],
             callbacks=[report, lightgbm.early_stopping(settings.patience, verbose=False)],
         )
 
     def logits(self, inputs: Histories) -> np.ndarray:
-        return two_columns(np.asarray(self.booster.predict(inputs.flat(), raw_score=True)))
+        return two_columns(np.asarray(self.booster.predict(inputs.flat, raw_score=True)))
 
     def to_bytes(self) -> bytes:
         return self.booster.model_to_string().encode()

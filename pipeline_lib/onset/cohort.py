@@ -65,7 +65,7 @@ def onsets(events: DataFrame, outcome: Outcome) -> DataFrame:
     return (
         events.where(is_outcome(outcome, events.columns))
         .groupBy("patient_id")
-        .agg(F.sort_array(F.collect_set("date")).alias("days"))
+        .agg(F.sort_array(F.array_distinct(F.collect_list("date"))).alias("days"))
         .select("patient_id", F.get("days", 0).alias("onset"), (~_not(in_time)).alias("confirmed"))
     )
 

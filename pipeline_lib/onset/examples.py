@@ -3,8 +3,11 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import acero
+from pyarrow.dataset import dataset
 
 from pipeline_lib.onset.features import Vocabulary
+from pipeline_lib.storage import for_arrow
 from pipeline_lib.training.examples import Examples
 from pipeline_lib.workspace import Table
 
@@ -21,7 +24,15 @@ def read_counts(counts: Table, people: pa.Table) -> pa.Table:
     rows = people.select(KEYS).append_column(
         "row", pa.array(np.arange(len(people), dtype=np.int32))
     )
-    return counts.read().join(rows, KEYS, join_type="inner").drop_columns(KEYS)
+    # Streamed through the join, so that the ids are never all in memory.
+    path, filesystem = for_arrow(counts.path)
+    scan = acero.ScanNodeOptions(dataset(path, filesystem=filesystem), fragment_readahead=1)
+    sides = [
+        acero.Declaration("scan", scan),
+        acero.Declaration("table_source", acero.TableSourceNodeOptions(rows)),
+    ]
+    join = acero.HashJoinNodeOptions("inner", KEYS, KEYS, ["slice", "code", "count"], ["row"])
+    return acero.Declaration("hashjoin", join, sides).to_table()
 
 
 def to_examples(encoder: Vocabulary, people: pa.Table, counts: Table) -> Examples:

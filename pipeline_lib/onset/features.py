@@ -1,6 +1,7 @@
 """From a cohort and its counts to model inputs. Training and scoring both come through here."""
 
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from pipeline_lib.storage import Place, read_json, write_json
 from pipeline_lib.study.onset import OnsetStudy
 
 AGE_BIN_YEARS = 5
+FLAT_BLOCK = 50_000  # patients. Making their rows takes several times the memory of the result.
 RISK_BINS = [0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1]
 
 
@@ -53,12 +55,18 @@ class Histories:
         totals.sort_indices()
         return totals
 
+    @cached_property
     def flat(self) -> sparse.csr_matrix:
         """A row for each patient, for the models that have no sense of time.
 
         Its columns: each token's count, the same weighted towards recent slices, the volume of
         each slice, and age.
         """
+        starts = range(0, max(len(self), 1), FLAT_BLOCK)
+        blocks = (np.arange(start, min(start + FLAT_BLOCK, len(self))) for start in starts)
+        return sparse.vstack([self.take(rows)._flat_block() for rows in blocks], "csr")
+
+    def _flat_block(self) -> sparse.csr_matrix:
         totals = self.totals().log1p()
         recent = self.totals(0.5 ** np.arange(self.slices)[::-1]).log1p()
         volumes = np.log1p(self.bags.sum(axis=1)).reshape(len(self), self.slices) - 2
@@ -120,26 +128,23 @@ class Vocabulary(Encoder):
         def numbers(tokens: pa.ChunkedArray) -> np.ndarray:
             return pc.index_in(tokens, known).fill_null(-1).to_numpy()
 
-        size, every_bag = len(people), np.arange(len(people) * self.slices, dtype=np.int32)
-        patient, code, count = (
-            counts["row"].to_numpy(),
-            numbers(counts["code"]),
-            counts["count"].to_numpy(),
-        )
-        entries = [(patient * self.slices + counts["slice"].to_numpy(), code, count)]
-        for tokens in demographic_tokens(people):
-            entries.append(
-                (every_bag, numbers(tokens).repeat(self.slices), np.ones_like(every_bag))
-            )
-        bag, token, weight = map(np.concatenate, zip(*entries, strict=True))
-        kept = token >= 0
-        bags = sparse.csr_array(
-            (weight[kept].astype(np.float32), (bag[kept], token[kept])),
-            shape=(len(every_bag), len(self.tokens)),
-        )
-        bags.sort_indices()  # so that sums never depend on the order in which rows arrived
-        unknown = np.bincount(patient, count * (code < 0), size)
-        shares = unknown / np.bincount(patient, count, size).clip(1)
+        size, shape = len(people), (len(people) * self.slices, len(self.tokens))
+        patient, count = counts["row"].to_numpy(), counts["count"].to_numpy().astype(np.float32)
+        bag, code = patient * self.slices + counts["slice"].to_numpy(), numbers(counts["code"])
+        kept = code >= 0
+        unknown = np.bincount(patient[~kept], count[~kept], size)
+        codes = sparse.csr_array((count[kept], (bag[kept], code[kept])), shape)
+        codes.sort_indices()  # so that sums never depend on the order in which rows arrived
+        shares = unknown / (
+            unknown + codes.sum(axis=1).reshape(size, self.slices).sum(axis=1)
+        ).clip(1)
+        del patient, count, bag, code
+
+        traits = np.column_stack(list(map(numbers, demographic_tokens(people))))
+        traits = traits.repeat(self.slices, axis=0)
+        kept = traits >= 0
+        ends = np.append(0, kept.sum(axis=1).cumsum()).astype(codes.indptr.dtype)
+        bags = codes + sparse.csr_array((np.ones(ends[-1], np.float32), traits[kept], ends), shape)
         return Histories(bags, self.slices, people["age"].to_numpy(), shares)
 
     def profile(self, inputs: Histories, probabilities: np.ndarray) -> Profile:

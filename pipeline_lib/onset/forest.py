@@ -28,11 +28,11 @@ class ForestLearner(Learner):
             max_features=self.settings.feature_share,
             random_state=seed,
             n_jobs=-1,
-        ).fit(train.inputs.flat(), train.labels)
+        ).fit(train.inputs.flat, train.labels)
         self.forest.n_jobs = None  # threads would add the trees' votes in another order each time
 
     def logits(self, inputs: Histories) -> np.ndarray:
-        share = self.forest.predict_proba(inputs.flat())[:, 1]
+        share = self.forest.predict_proba(inputs.flat)[:, 1]
         return two_columns(logit(FLOOR + share * (1 - 2 * FLOOR)))
 
     def to_bytes(self) -> bytes:

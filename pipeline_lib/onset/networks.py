@@ -49,5 +49,5 @@ class MlpLearner(NetworkLearner):
         return Mlp(self.encoder.flat_width, self.settings.hidden_size, self.settings.dropout)
 
     def batches(self, inputs: Histories, device: torch.device) -> Bags:
-        flat = inputs.flat()
+        flat = inputs.flat
         return Bags(flat.indptr, flat.indices, flat.data, 1, device)

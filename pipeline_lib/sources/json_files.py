@@ -13,6 +13,8 @@ from pipeline_lib.storage import Place
 
 MAX_LINE = 16 << 20
 NOT_JSON = "not a JSON object"
+# Numbers stay as they were written, since they are ids and codes.
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 
 
 def json_lines(file: Place, encoding: str) -> Iterator[tuple[int, str]]:
@@ -28,9 +30,8 @@ def json_lines(file: Place, encoding: str) -> Iterator[tuple[int, str]]:
 
 
 def parse_object(text: str) -> dict[str, Any] | None:
-    """Numbers stay as they were written, since they are ids and codes."""
     try:
-        value = json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
+        value = _DECODER.decode(text)
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
@@ -67,6 +68,8 @@ class JsonLinesSheet(Sheet):
 
 
 def _as_cell(value: Any) -> str:
+    if isinstance(value, str) and value.isascii():
+        return value
     if isinstance(value, dict):
         return "\n".join(f"{key}：{_as_cell(inner)}" for key, inner in value.items())
     if isinstance(value, list):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -58,11 +59,20 @@ def cleaned(
     for piece in pieces:
         dates = DateReader(population.date_format, partial(_all_dates, piece))
         with reading(piece.file, population.encoding):
-            for raw in filter(len, piece.read()):
+            for raw in filter(len, _read_ahead(piece.read())):
                 sieve = Sieve(raw, dates)
                 kept, dropped = shape.clean(sieve), _dropped_rows(piece.file, sieve)
                 tally.count(len(raw), kept, dropped)
                 yield kept.cast(shape.packed), dropped
+
+
+def _read_ahead(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """The next batch is parsed while this one is cleaned, so one large file gets two cores."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, tables, None)
+        while (table := coming.result()) is not None:
+            coming = pool.submit(next, tables, None)
+            yield table
 
 
 def _all_dates(piece: Piece) -> Iterator[pa.Array]:

@@ -39,7 +39,8 @@ def decide(
             else aliases.get(CHAMPION)
         )
         checks = _measured_checks(plan, registry, number, rival)
-        if rival and version.tags[AS_OF] < (theirs := registry.find(rival).tags[AS_OF]):
+        # A version that was registered by hand in MLflow has no as-of date.
+        if rival and version.tags[AS_OF] < (theirs := registry.find(rival).tags.get(AS_OF, "")):
             # A backfill is judged on the patients of its own day, which says little about today's.
             checks.append(
                 Check(False, f"it is as of {version.tags[AS_OF]}, and the champion as of {theirs}")

@@ -1,6 +1,7 @@
 """How the chosen model does: overall, in use, in subgroups, and against what a leak would give."""
 
 from itertools import pairwise
+from operator import itemgetter
 
 import numpy as np
 import pyarrow.compute as pc
@@ -178,7 +179,7 @@ def subgroups(findings: Findings) -> Section:
                 draws = resample(
                     {"": scores.weighted}, examples.groups.filter(mask), assessment.bootstrap, 0
                 )
-                found = {metric: scores.metrics()[metric] for metric in metrics}
+                found = dict(zip(metrics, itemgetter(*metrics)(scores.metrics()), strict=True))
                 rows[-1] += [
                     number(value, draws.interval("", metric)) for metric, value in found.items()
                 ]

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.onset.attrition import attrition_steps
+from pipeline_lib.onset.stages import PROSPECTIVE
 from pipeline_lib.privacy import FEW, is_few, shown_parts
 from pipeline_lib.report.html import Section, heading, side_by_side, table, tag
 from pipeline_lib.report.plots import COLOURS, GREY, plot
@@ -85,7 +86,7 @@ def attrition(findings: Findings) -> Section:
 
 
 def description(findings: Findings) -> Section:
-    section, prefix = Section("Populations"), "prospective_"
+    section, prefix = Section("Populations"), PROSPECTIVE
     cohorts = {
         name: tables.get(prefix + "cohort", tables["cohort"]).read(
             ["label", "age", "sex", "race", "encounters"]
