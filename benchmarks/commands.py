@@ -97,8 +97,8 @@ def _each_model(bench: Bench, study: Path) -> dict[str, Cost]:
 def models(bench: Bench) -> Iterator[Timing]:
     """One fold of each, as MLflow's `seconds` has it."""
     for write, known, sizes, unit in [
-        (onset_study, onset.MODELS, (20_000, 240_000), "patients"),
-        (notes_study, notes.MODELS, (1_000, 4_000), "notes"),
+        (onset_study, onset.MODELS, (20_000, 100_000), "patients"),
+        (notes_study, notes.MODELS, (500, 2_000), "notes"),
     ]:
         settings = {"models": [name for name in known if name != ENSEMBLE], "split": {"folds": 1}}
         yield from _by_size(

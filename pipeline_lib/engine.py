@@ -4,13 +4,13 @@ import json
 import os
 import re
 import shutil
+import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack
 from functools import cached_property
 from importlib.util import find_spec
-from multiprocessing.pool import ThreadPool
 from typing import Any, Self
 from unittest.mock import patch
 
@@ -19,13 +19,14 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
+from pipeline_lib import workers
 from pipeline_lib.errors import InputError
 from pipeline_lib.s3 import S3Path, connection, custom_endpoint
 from pipeline_lib.storage import Place, open_file, parquet_files, write_parquet
+from pipeline_lib.workers import CORES
 from pipeline_lib.workspace import Workspace
 
 EMBEDDED = "embedded"
-CORES = pa.cpu_count()
 _SPARK = r"spark|yarn|local(\[.+\])?|(spark|k8s|sc)://.+"
 
 
@@ -69,6 +70,9 @@ class Engine:
         self._cleanup.enter_context(patch.dict(os.environ))
         if self.name == EMBEDDED:
             session = SparkSession.builder.remote(self._start_sail()).create()
+            if sys.platform != "win32":
+                # Sail's handler would keep Ctrl-C from ending a wait for other threads.
+                signal.siginterrupt(signal.SIGINT, True)
         elif self.name.startswith("sc://"):
             session = SparkSession.builder.remote(self.name).create()
         else:
@@ -169,21 +173,13 @@ class Engine:
     def most_tasks(self) -> int:
         return 8 * CORES if self.is_local else 1000
 
-    def run_tasks(self, tasks: Sequence[Callable[[], Any]], in_python: bool) -> list[Any]:
+    def run_tasks(self, tasks: Sequence[workers.Task], in_python: bool) -> list[Any]:
         """Runs each task on a worker. Tasks `in_python` would take turns if they were threads."""
         if not self.is_local:
-            replies = self._run_on_cluster(tasks)
-        elif in_python and len(tasks) > 1:
-            replies = list(self._processes.map(_reply, tasks))
-        else:
-            # Its threads do not hold up the exit, so an interruption takes effect at once.
-            with ThreadPool(CORES) as pool:
-                replies = pool.map(_reply, tasks, chunksize=1)
-            pa.default_memory_pool().release_unused()
-        for reply in replies:
-            if "error" in reply:
-                raise InputError(reply["error"])
-        return [reply["result"] for reply in replies]
+            return workers.results(workers.on_cluster(tasks, self.spark))
+        if in_python and len(tasks) > 1:
+            return workers.results(workers.in_processes(tasks, self._processes))
+        return workers.results(workers.on_threads(tasks))
 
     @cached_property
     def _processes(self) -> Executor:
@@ -193,21 +189,3 @@ class Engine:
         pool = ProcessPoolExecutor(CORES, timeout=60)
         self._cleanup.callback(pool.shutdown, kill_workers=True)
         return pool
-
-    def _run_on_cluster(self, tasks: Sequence[Callable[[], Any]]) -> list[dict[str, Any]]:
-        def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for batch in batches:
-                replies = [json.dumps(_reply(tasks[number])) for number in batch["id"].to_pylist()]
-                yield batch.append_column("reply", pa.array(replies, pa.string()))
-
-        numbers = self.spark.range(0, len(tasks), 1, len(tasks))
-        rows = numbers.mapInArrow(run, "id long, reply string").collect()
-        return [json.loads(row.reply) for row in sorted(rows)]
-
-
-def _reply(task: Callable[[], Any]) -> dict[str, Any]:
-    """An InputError travels as a result, so that the first file's is the one that is shown."""
-    try:
-        return {"result": task()}
-    except InputError as error:
-        return {"error": str(error)}

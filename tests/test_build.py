@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline_lib.engine import CORES
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources import digests
 from pipeline_lib.storage import parquet_files
+from pipeline_lib.workers import CORES
 from pipeline_lib.workspace import Workspace
 from tests.helpers import Project, notes_study, onset_study, require_java, rows, tiny_onset_study
 

@@ -133,6 +133,22 @@ def test_a_killed_run_is_marked_and_a_fresh_process_gives_the_same_figures(train
     assert first.read_bytes() == second.read_bytes()
 
 
+def test_an_interruption_ends_the_folds_at_once(project, simulated):
+    endless = {"cnn": {"epochs": 100_000, "patience": 100_000, "maps": 8}}
+    command = project.command("run", project.study(notes_study(simulated, models=[endless])))
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            while not any(project.workspace.glob("fits/*/*.checkpoint")):
+                assert process.poll() is None
+                time.sleep(0.01)
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=120)[1].endswith("interrupted\n")
+        finally:
+            process.kill()
+    assert process.returncode == 130
+    assert {run.info.status for run in project.runs("notes")} == {"KILLED"}
+
+
 def test_a_label_map_renames_and_leaves_out(trained):
     notes = pd.read_csv(trained.folder / "notes/other.csv")
     expected = trained.json(

@@ -15,6 +15,7 @@ from pipeline_lib.sources.sieve import Shape
 from pipeline_lib.sources.source import DROPPED, Piece, Source, Tally, cleaned
 from pipeline_lib.storage import Place, parquet_writer, read_parquet, remove, write_parquet
 from pipeline_lib.study.base import Population
+from pipeline_lib.workers import check_in
 from pipeline_lib.workspace import Summary, Table
 
 log = logging.getLogger(__name__)
@@ -88,6 +89,7 @@ def _write_part(
         parquet_writer(dropped_file, DROPPED) as drop,
     ):
         for kept, dropped in cleaned(shape, population, pieces, tally):
+            check_in()
             keep(kept)
             drop(dropped)
     return tally.summary()

@@ -1,8 +1,9 @@
 """What every model offers, whichever library fits it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.numpy
@@ -11,8 +12,6 @@ from pipeline_lib.training.examples import Examples
 
 if TYPE_CHECKING:
     from pipeline_lib.training.loop import Monitor
-
-T = TypeVar("T")
 
 
 class Learner(ABC):
@@ -24,9 +23,10 @@ class Learner(ABC):
         self.settings = settings
         self.encoder = encoder
 
-    def side_by_side(self, fits: Sequence[Callable[[], T]]) -> list[T]:
-        """Runs the fits of the folds. A library that uses every core takes them in turn."""
-        return [fit() for fit in fits]
+    @contextmanager
+    def side_by_side(self, folds: int) -> Iterator[Callable]:
+        """Yields the `map` to fit folds with. A library that uses every core takes them in turn."""
+        yield map
 
     @abstractmethod
     def fit(self, train: Examples, held_out: Examples, seed: int, monitor: "Monitor") -> None: ...

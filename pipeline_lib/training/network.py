@@ -1,11 +1,11 @@
 """Makes a learner of any PyTorch network."""
 
-import operator
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import fields
-from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import numpy as np
@@ -17,26 +17,28 @@ from pipeline_lib.errors import InputError
 from pipeline_lib.training import loop
 from pipeline_lib.training.batches import Batches
 from pipeline_lib.training.examples import Examples
-from pipeline_lib.training.learner import Learner, T
+from pipeline_lib.training.learner import Learner
 from pipeline_lib.training.trainer import Schedule
 
 _SEEDING = threading.Lock()  # starting weights come from torch's one generator
 
 
 class NetworkLearner(Learner):
-    def side_by_side(self, fits: Sequence[Callable[[], T]]) -> list[T]:
+    @contextmanager
+    def side_by_side(self, folds: int) -> Iterator[Callable]:
         """These networks are too small to keep two cores busy, so each fold gets cores of its own.
 
         On a GPU they take turns, since only one graph can be recorded at a time.
         """
         cores = torch.get_num_threads()
-        if len(fits) < 2 or cores < 2 or loop.best_device().type != "cpu":
-            return super().side_by_side(fits)
+        if folds < 2 or cores < 2 or loop.best_device().type != "cpu":
+            yield map
+            return
         # One thread more than cores, or the last of five folds would leave a core idle.
-        threads, each = min(len(fits), cores + 1), max(cores // len(fits), 1)
+        threads, each = min(folds, cores + 1), max(cores // folds, 1)
         try:
-            with ThreadPool(threads, torch.set_num_threads, [each]) as pool:
-                return list(pool.imap(operator.call, fits))
+            with ThreadPoolExecutor(threads, "fold", torch.set_num_threads, (each,)) as pool:
+                yield pool.map
         finally:
             torch.set_num_threads(cores)
 

@@ -6,6 +6,7 @@ Its folder is named by a fingerprint, so after a kill the folds that were finish
 import io
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -24,7 +25,9 @@ from pipeline_lib.study.models import ENSEMBLE, ModelSettings
 from pipeline_lib.tracking.monitor import RunMonitor
 from pipeline_lib.training.calibration import Calibration, calibrate
 from pipeline_lib.training.examples import Folds
-from pipeline_lib.training.learner import Learner, T
+from pipeline_lib.training.learner import Learner
+
+T = TypeVar("T")
 
 
 class Fitting:
@@ -62,15 +65,15 @@ class Fitting:
         monitor: RunMonitor,
         first: int = 0,
     ) -> list[T]:
-        count = self.folds.count
-        monitors = {fold: monitor.for_fold(fold, count) for fold in range(first, count)}
-        fits = [partial(fit, fold, own) for fold, own in monitors.items()]
-        try:
-            return self.kind.learner(settings, self.encoder).side_by_side(fits)
-        except BaseException:
-            for own in monitors.values():
-                own.abandoned = True
-            raise
+        folds = range(first, self.folds.count)
+        monitors = [monitor.for_fold(fold, self.folds.count) for fold in folds]
+        with self.kind.learner(settings, self.encoder).side_by_side(len(folds)) as fit_each:
+            try:
+                return list(fit_each(fit, folds, monitors))
+            except BaseException:
+                for own in monitors:
+                    own.abandoned = True
+                raise
 
     def calibrated(self, logits: list[np.ndarray]) -> tuple[Calibration, Metrics]:
         labels = self.folds.calibration_labels
