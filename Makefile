@@ -3,7 +3,7 @@ SERVICES ?= .services
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test integration lint install install-dev
+.PHONY: demo test integration benchmark lint install install-dev
 
 demo: install
 	$(BIN)/cohortline demo
@@ -17,6 +17,9 @@ integration: install-dev $(SERVICES)/bin/weed
 $(SERVICES)/bin/weed:
 	@command -v micromamba >/dev/null || { echo "This needs micromamba, to install Postgres and SeaweedFS."; exit 1; }
 	micromamba create --quiet --yes --prefix $(abspath $(SERVICES)) --channel conda-forge postgresql seaweedfs
+
+benchmark: install-dev
+	$(BIN)/python -m benchmarks $(PARTS)
 
 lint: install-dev
 	$(BIN)/ruff check .

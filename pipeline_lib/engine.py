@@ -117,7 +117,12 @@ class Engine:
         conf = SparkConf()
         if self.name != "spark":
             conf.setMaster(self.name)
-        defaults = {"spark.app.name": "cohortline", "spark.ui.showConsoleProgress": "false"}
+        defaults = {
+            "spark.app.name": "cohortline",
+            "spark.ui.showConsoleProgress": "false",
+            # Or each column expression makes several more calls to the JVM.
+            "spark.python.sql.dataFrameDebugging.enabled": "false",
+        }
         if conf.get("spark.master", "local").startswith("local"):
             os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
             defaults |= {
