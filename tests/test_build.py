@@ -131,7 +131,7 @@ def test_buckets_of_patients_give_the_same_tables(project, data, monkeypatch, de
     study = onset_study(data, design={"type": design})
     del study["populations"]["p2"]
     whole = project.build(study)["p1"]
-    monkeypatch.setattr("pipeline_lib.onset.stages.BUCKET_EVENTS", 250_000)
+    monkeypatch.setattr("pipeline_lib.onset.buckets.BUCKET_EVENTS", 250_000)
     bucketed = Project(project.folder / "bucketed").build(study)["p1"]
     for tables in (whole, bucketed):
         tables["candidates"] = Path(tables["cohort"]).with_name("candidates")

@@ -20,7 +20,7 @@ def explain(
     found = tables["corpus"].read(["text", "tokens"], filters=pc.field("id") == record)
     if len(found) != 1:
         raise InputError(f"{len(found)} records of '{population}' have that id and some text.")
-    phrases = phrases_behind(predictor, *found.to_pylist()[0].values())
+    [phrases] = phrases_behind(predictor, found)
     strongest, words = phrases.strongest(8), list[str](phrases.words)
     factors: dict[str, float] = {}
     for span, effect in strongest:

@@ -1,10 +1,14 @@
 """The phrases behind a diagnosis: those whose removal lowers its odds most. Any model will do."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline_lib.evaluation.metrics import log_odds
 
@@ -13,6 +17,7 @@ if TYPE_CHECKING:
 
 # Each phrase costs a prediction on the whole text, so a long text gets longer phrases.
 WORDS, MOST_PHRASES = 3, 300
+WORDS_IN_A_CALL = 500_000
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,22 @@ class Phrases:
         return "".join(self.words[span]).strip()
 
 
-def phrases_behind(predictor: "Predictor", text: str, words: list[str]) -> Phrases:
+def phrases_behind(predictor: "Predictor", records: pa.Table) -> Iterator[Phrases]:
+    """For each `text` and its `tokens`. Many records share a call, since a call costs much."""
+    sizes = pc.list_value_length(records["tokens"]).to_numpy().astype(np.int64)
+    calls = (sizes * sizes.clip(max=MOST_PHRASES)).cumsum() // WORDS_IN_A_CALL
+    rows = zip(calls, records["text"].to_pylist(), records["tokens"].to_pylist(), strict=True)
+    for _, some in groupby(rows, key=itemgetter(0)):
+        written, spans, texts, tokens = zip(*(_variants(*row[1:]) for row in some), strict=True)
+        inputs = predictor.encoder.encode(pa.array(chain(*texts)), pa.array(chain(*tokens)))
+        ends = np.cumsum([len(own) for own in texts])
+        for at, found in enumerate(np.split(predictor.probabilities(inputs), ends[:-1])):
+            odds = log_odds(found[:, found[0].argmax()])
+            yield Phrases(written[at], found[0], spans[at], odds[0] - odds[1:])
+
+
+def _variants(text: str, words: list[str]) -> tuple[list[str], list[slice], list[str], list]:
+    """The words as written, their phrases, and the text and tokens: whole, then without each."""
     written, start = [], 0
     for word in words:
         end = start + len(word) + text.startswith(" ", start + len(word))
@@ -57,8 +77,4 @@ def phrases_behind(predictor: "Predictor", text: str, words: list[str]) -> Phras
         "".join([*written[: gap.start], " " * (gap.stop > 0), *written[gap.stop :]]) for gap in gaps
     ]
     tokens = [words[: gap.start] + words[gap.stop :] for gap in gaps]
-    probabilities = predictor.probabilities(
-        predictor.encoder.encode(pa.array(texts), pa.array(tokens))
-    )
-    odds = log_odds(probabilities[:, probabilities[0].argmax()])
-    return Phrases(written, probabilities[0], spans, odds[0] - odds[1:])
+    return written, spans, texts, tokens

@@ -53,8 +53,7 @@ def score(predictor: "Predictor", rows: pa.Table, reasons: int) -> tuple[pa.Tabl
         _top_three(predictor, inputs, probabilities).add_column(0, "id", rows["id"]).cast(SCORES)
     )
     if reasons:
-        records = zip(texts.to_pylist(), tokens.to_pylist(), strict=True)
-        found = [phrases_behind(predictor, *record).top(reasons) for record in records]
+        found = [phrases.top(reasons) for phrases in phrases_behind(predictor, rows)]
         scores = scores.append_column("reasons", pa.array(["; ".join(top) for top in found], "str"))
     return scores, predictor.encoder.profile(inputs, probabilities)
 

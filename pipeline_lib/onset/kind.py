@@ -148,12 +148,11 @@ class OnsetKind(Kind):
         return stages.ingest_population(self.study, population, engine, cutoff)[1].end + DAY
 
     def to_score(self, engine: Engine, tables: Tables) -> tuple[list[DataFrame], Summary]:
-        cohort, counts = (engine.read(tables[name].path) for name in ("cohort", "counts"))
         summary = tables["cohort"].summary
         left_out = {rule: count for rule, count in summary["excluded"].items() if count}
         facts = {"as_of": summary["index_dates"][0], "not_scored": left_out}
         facts["patient_rows_dropped"] = tables["patients"].summary["dropped"]
-        return scoring.in_buckets(cohort, counts, tables["cohort"].rows), facts
+        return scoring.in_buckets(engine, tables["cohort"], tables["counts"]), facts
 
     def score(
         self, predictor: "Predictor", rows: pa.Table, population: str, reasons: int

@@ -17,6 +17,7 @@ from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.evaluation.metrics import log_odds
 from pipeline_lib.onset import cohort as designs
+from pipeline_lib.onset.buckets import id_ranges
 from pipeline_lib.onset.contributions import contributions
 from pipeline_lib.onset.counts import slice_counts
 from pipeline_lib.onset.features import Histories
@@ -26,7 +27,7 @@ from pipeline_lib.sources.merge import one_row_each
 from pipeline_lib.sources.people import PATIENTS
 from pipeline_lib.sources.sieve import Sieve, schema
 from pipeline_lib.study.onset import Recalibration
-from pipeline_lib.workspace import Workspace
+from pipeline_lib.workspace import Table, Workspace
 
 if TYPE_CHECKING:
     from pipeline_lib.predictor import Predictor
@@ -59,13 +60,11 @@ def with_history(cohort: DataFrame, counts: DataFrame) -> DataFrame:
     )
 
 
-def in_buckets(cohort: DataFrame, counts: DataFrame, patients: int) -> list[DataFrame]:
+def in_buckets(engine: Engine, cohort: Table, counts: Table) -> list[DataFrame]:
     """Gathering histories holds them all in memory, so it is done for some patients at a time."""
-    buckets = math.ceil(patients / BUCKET_PATIENTS)
-    bucket = F.pmod(F.xxhash64("patient_id"), F.lit(buckets))
-    return [
-        with_history(cohort.where(bucket == n), counts.where(bucket == n)) for n in range(buckets)
-    ]
+    people, entries = engine.read(cohort.path), engine.read(counts.path)
+    buckets = id_ranges(cohort, math.ceil(cohort.rows / BUCKET_PATIENTS))
+    return [with_history(people.where(bucket), entries.where(bucket)) for bucket in buckets]
 
 
 def encode(predictor: "Predictor", people: pa.Table) -> Histories:

@@ -1,21 +1,20 @@
 """The data stages of an onset study: ingest, cohort and counts."""
 
 import logging
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from typing import Any
 
 import pyarrow.compute as pc
-from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from pipeline_lib.engine import EMBEDDED, Engine
+from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.onset import cohort as designs
 from pipeline_lib.onset.attrition import attrition_table, count_attrition
-from pipeline_lib.onset.buckets import BUCKET_EVENTS, id_ranges
+from pipeline_lib.onset.buckets import event_buckets
 from pipeline_lib.onset.calendar import (
     DAY,
     Coverage,
@@ -111,7 +110,9 @@ class _Stages:
             split = split_of(F.col("patient_id"), study.split, role)
             untimely = out_of_period(split, F.col("index_date"), study.split)
             excluded = F.coalesce("excluded", F.when(untimely, OUT_OF_PERIOD))
-            buckets = _buckets(engine, self.ingested["patients"], self.ingested["events"])
+            buckets = event_buckets(
+                engine, self.ingested["patients"], self.ingested["events"], facts
+            )
             parts = [design(records.where(bucket)) for bucket in buckets]
             columns = {"excluded": excluded, "split": split}
             engine.write_parts([part.frame.withColumns(columns) for part in parts], everyone)
@@ -146,12 +147,6 @@ class _Stages:
         return {"cohort": cohort, "counts": counts}
 
 
-def _buckets(engine: Engine, people: Table, events: Table, dates: int = 1) -> list[Column]:
-    """Apache Spark spills to disk by itself, and so gets everyone at once."""
-    count = math.ceil(dates * events.rows / BUCKET_EVENTS) if engine.name == EMBEDDED else 1
-    return id_ranges(people, count)
-
-
 def _keep_members(candidates: Place, folder: Place) -> None:
     for file in parquet_files(candidates):
         members = read_parquet(file, filters=pc.field("excluded").is_null())
@@ -169,14 +164,11 @@ def counts_stage(
         start = add_months(span["min"], -gap_months - study.windows.observation_months)
         recent = engine.read(events.path).where(F.col("date").between(start, span["max"]))
         members = engine.read(cohort.path)
-        parts = [
-            slice_counts(
-                members.where(b), recent.where(b), study.windows, study.features, gap_months
-            )
-            for b in _buckets(
-                engine, cohort, events, dates=len(cohort.summary.get("index_dates", [0]))
-            )
-        ]
+        count = partial(
+            slice_counts, windows=study.windows, features=study.features, gap_months=gap_months
+        )
+        buckets = event_buckets(engine, cohort, events, cohort.summary)
+        parts = [count(members.where(bucket), recent.where(bucket)) for bucket in buckets]
         engine.write_parts(parts, folder)
         return {}
 

@@ -14,21 +14,20 @@ WARM_UP_STEPS = 2
 
 
 class Replayed:
-    """Runs a step that keeps all of its results in tensors that were there before it."""
+    """Runs one step again and again. Its results must go into tensors that were there before."""
 
-    def __init__(self, step: Step) -> None:
-        self.step = step
+    def __init__(self) -> None:
         self.stream = torch.cuda.Stream()
         self.memory = torch.cuda.graph_pool_handle()
         self.seen: dict[Sizes, int] = {}
         self.graphs: dict[Sizes, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
         self.recording = True
 
-    def __call__(self, rows: Tensor, sizes: Sizes) -> None:
+    def __call__(self, step: Step, rows: Tensor, sizes: Sizes) -> None:
         shape = (len(rows), *sizes)
         self.seen[shape] = self.seen.get(shape, 0) + 1
         if self.recording and self.seen[shape] == WARM_UP_STEPS + 1:
-            self._record(shape, rows.clone(), sizes)
+            self._record(step, rows.clone(), sizes)
         if shape in self.graphs:
             graph, its_rows = self.graphs[shape]
             its_rows.copy_(rows)
@@ -36,18 +35,18 @@ class Replayed:
             return
         self.stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self.stream):
-            self.step(rows, sizes)
+            step(rows, sizes)
         torch.cuda.current_stream().wait_stream(self.stream)
 
-    def _record(self, shape: Sizes, rows: Tensor, sizes: Sizes) -> None:
+    def _record(self, step: Step, rows: Tensor, sizes: Sizes) -> None:
         """Recording runs nothing, so no step is taken twice."""
         graph = torch.cuda.CUDAGraph()
         try:
             # The outer block puts the stream back, which a failed recording does not.
             with torch.cuda.stream(self.stream), torch.cuda.graph(graph, self.memory, self.stream):
-                self.step(rows, sizes)
+                step(rows, sizes)
         except RuntimeError as error:
             self.recording = False
             warnings.warn(f"Training goes on without CUDA graphs: {error}", stacklevel=1)
         else:
-            self.graphs[shape] = graph, rows
+            self.graphs[(len(rows), *sizes)] = graph, rows

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -46,7 +47,7 @@ class Trainer:
         self.optimizer = new_optimizer(network, schedule)
         self.average = copy.deepcopy(network).to(self.device) if schedule.averaging else network
         self.stateful = {"network": network, "average": self.average, "optimizer": self.optimizer}
-        self.replayed = Replayed(self.step) if self.device.type == "cuda" else None
+        self.replayed = Replayed() if self.device.type == "cuda" else None
 
     def epoch(self, number: int, track: Callable[[list], Iterable] = iter) -> float:
         """Returns the mean loss. Only that waits for a GPU."""
@@ -54,10 +55,11 @@ class Trainer:
         size = min(self.schedule.batch_size, max(count // FEWEST_STEPS, 8))
         steps = list(in_batches(self.batches, permutation(count), size, self.device))
         pairs = [[p.detach() for p in one.parameters()] for one in (self.average, self.network)]
+        take = partial(self.replayed, self.step) if self.replayed else self.step
         self.total_loss.zero_()
         self.network.train()
         for done, step in enumerate(track(steps), (number - 1) * len(steps)):
-            (self.replayed or self.step)(*step)
+            take(*step)
             if averaging:
                 # Early on the average follows closely, to forget the random start.
                 share = max(1 / (1 + averaging * len(steps)), 4 / (done + 4))
