@@ -1,6 +1,8 @@
 """Every command and every model, on small and large inputs, as a user calls them."""
 
+import json
 import sys
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -88,8 +90,10 @@ def commands(bench: Bench) -> Iterator[Timing]:
 
 
 def _each_model(bench: Bench, study: Path) -> dict[str, Cost]:
-    models = bench.cold("run", study)[1]["metrics"]
-    tracker = Tracker(Workspace(bench.workspace), study.stem)
+    # A new path each time, since MLflow keeps its connection to a database that was deleted.
+    workspace = bench.empty("models") / uuid.uuid4().hex
+    models = json.loads(cohortline("run", study, "--workspace", workspace, "--json")[1])["metrics"]
+    tracker = Tracker(Workspace(workspace), study.stem)
     runs = {one.info.run_name: one for one in tracker.client.search_runs([tracker.experiment_id])}
     return {f"`{model}`": Cost(runs[model].data.metrics["seconds"]) for model in models}
 
