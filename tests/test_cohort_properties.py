@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 from pipeline_lib.onset import cohort as designs
 from pipeline_lib.onset.calendar import Coverage
 from pipeline_lib.onset.counts import slice_counts
+from pipeline_lib.onset.days import days_within
 from pipeline_lib.sources.events import EVENTS
 from pipeline_lib.sources.people import ENROLMENT, PATIENTS
 from pipeline_lib.study.load import study_from_dict
@@ -177,6 +178,11 @@ def test_merged_enrolment_covers_the_same_days_without_touching(periods):
     covered = set().union(*days(table))
     assert set().union(*merged) == covered
     assert len(merged) == sum((who, day - 1) not in covered for who, day in covered)
+
+
+def test_days_are_counted_in_a_slice_of_ten_years(engine):
+    days = engine.spark.range(7300).selectExpr("date_add(date'1965-01-01', int(id / 2)) day")
+    assert days.agg(days_within(F.col("day"), 120)).collect()[0][0] == 3650
 
 
 def test_the_scoring_cohort_owes_nothing_to_the_future(engine):

@@ -20,4 +20,10 @@ def days_within(day: Column, months: int) -> Column:
     """An aggregate: the distinct days of a group that spans no more than so many months."""
     words = -(-31 * months // WORD_DAYS)
     each = [days_in_word(day, F.pmod(word_of(day), words) == word) for word in range(words)]
-    return sum(each[1:], each[0])
+    return _total(each)
+
+
+def _total(terms: list[Column]) -> Column:
+    """In halves, because Spark Connect cannot send an expression as deep as a long chain."""
+    half = len(terms) // 2
+    return _total(terms[:half]) + _total(terms[half:]) if half else terms[0]
