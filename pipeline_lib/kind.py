@@ -15,6 +15,7 @@ from pipeline_lib.engine import Engine
 from pipeline_lib.evaluation.assessment import EvaluationSet
 from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.evaluation.metrics import Scores
+from pipeline_lib.sources.cleaning import Cleaned
 from pipeline_lib.sources.source import Source
 from pipeline_lib.storage import Place
 from pipeline_lib.study.load import Study
@@ -67,8 +68,11 @@ class Kind(ABC):
     def sources(self, population: str) -> list[Source]: ...
 
     @abstractmethod
-    def survey(self, population: str, rows: Mapping[str, pa.Table], whole: bool) -> Summary:
-        """What `check` shows about a population, from its clean rows or a sample of them."""
+    def survey(self, population: str, sources: Mapping[str, Cleaned], whole: bool) -> Summary:
+        """What `check` shows about a population, from its clean rows or a sample of them.
+
+        Under `problems` are the reasons why the study is not valid on it.
+        """
 
     @abstractmethod
     def build(self, population: str, engine: Engine, as_of: date | None) -> dict[str, Table]: ...
@@ -106,6 +110,10 @@ class Kind(ABC):
         self, rival: "Predictor", rows: pa.Table, tables: Tables, engine: Engine
     ) -> Examples:
         """The rows of an evaluation set, as a model with other features reads them."""
+
+    def objections(self, development: Tables, judged: pa.Table) -> list[str]:
+        """Why no model of these records may be promoted, however well it scores."""
+        return []
 
     def evaluation_key(self, population: str) -> str:
         return "test" if self.study.populations[population].role == "development" else population

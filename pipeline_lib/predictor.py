@@ -19,7 +19,7 @@ from pipeline_lib.training.calibration import Calibration
 from pipeline_lib.training.examples import Examples
 from pipeline_lib.training.learner import Learner
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def describe_model(

@@ -37,17 +37,20 @@ def custom_endpoint() -> str | None:
     return None if ".amazonaws.com" in endpoint else endpoint
 
 
+def keys() -> Any:
+    if (credentials := connection()[0].get_credentials()) is None:
+        raise InputError("No AWS credentials were found. Set them as you would for boto3.")
+    return credentials.get_frozen_credentials()
+
+
 def arrow_filesystem() -> pyarrow.fs.S3FileSystem:
     """Arrow streams the bytes, with what boto3 resolved. It is made afresh, since keys expire."""
-    session, client = connection()
-    if (credentials := session.get_credentials()) is None:
-        raise InputError("No AWS credentials were found. Set them as you would for boto3.")
-    keys = credentials.get_frozen_credentials()
+    frozen = keys()
     return pyarrow.fs.S3FileSystem(
-        access_key=keys.access_key,
-        secret_key=keys.secret_key,
-        session_token=keys.token,
-        region=client.meta.region_name,
+        access_key=frozen.access_key,
+        secret_key=frozen.secret_key,
+        session_token=frozen.token,
+        region=connection()[1].meta.region_name,
         endpoint_override=custom_endpoint(),
     )
 
@@ -106,11 +109,16 @@ class S3Path:
     def is_dir(self) -> bool:
         return bool(next(self._pages(PaginationConfig={"PageSize": 5})).get("KeyCount"))
 
-    def iterdir(self) -> Iterator["S3Path"]:
+    def entries(self) -> dict["S3Path", bool]:
+        """Each child, and whether it is a folder."""
+        found = []
         for page in self._pages(Delimiter="/"):
-            keys = [entry["Key"] for entry in page.get("Contents", []) if entry["Key"][-1] != "/"]
-            keys += [entry["Prefix"].rstrip("/") for entry in page.get("CommonPrefixes", [])]
-            yield from (S3Path(self.bucket, key) for key in keys)
+            found += [entry["Key"] for entry in page.get("Contents", []) if entry["Key"][-1] != "/"]
+            found += [entry["Prefix"] for entry in page.get("CommonPrefixes", [])]
+        return {S3Path(self.bucket, key.rstrip("/")): key.endswith("/") for key in found}
+
+    def iterdir(self) -> Iterator["S3Path"]:
+        return iter(self.entries())
 
     def sizes(self) -> dict[str, int]:
         """Of every object below, by its relative name."""

@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.fs
 import pyarrow.parquet as pq
+from pyarrow.dataset import Dataset, dataset
 from pydantic_core import to_jsonable_python
 
 from pipeline_lib.errors import InputError
@@ -116,6 +117,11 @@ def row_groups(folder: Place) -> list[tuple[Place, int, int]]:
         for metadata in [pq.read_metadata(open_file(file))]
         for group in range(metadata.num_row_groups)
     ]
+
+
+def open_dataset(folder: Place) -> Dataset:
+    path, filesystem = for_arrow(folder)
+    return dataset(path, filesystem=filesystem)
 
 
 def read_parquet(folder: Place, columns: list[str] | None = None, **options: Any) -> pa.Table:

@@ -170,7 +170,7 @@ def test_claims_with_many_code_columns(project):
 
 def test_every_row_is_kept_or_dropped_with_its_reason_and_number(project):
     bad = "7,,ICD9CM,1\n\n7,soon,ICD9CM,1\n7,2016-01-01,ICD9CM,1,2\n,2016-01-01,ICD9CM,1\n"
-    bad += "7,2016-01-01,ICD9CM,\n7,2016-01-01,SNOMED,3.68581E+14\n"
+    bad += "7,2016-01-01,ICD9CM,\n7,2016-01-01,NDC,3.68581E+14\n"
     project.write("events.csv", EVENTS + bad + EVENTS.partition("\n")[2])
     events = build(project)["events"]
     assert rows(events) == sorted(CLEAN_EVENTS * 2)

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from tabulate import tabulate
@@ -11,9 +12,9 @@ from pipeline_lib.commands.text import in_words
 from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import kind_of
-from pipeline_lib.sources.ingest import quality_line
+from pipeline_lib.sources.ingest import left_out_lines, quality_line
 from pipeline_lib.storage import place
-from pipeline_lib.study.load import load_study
+from pipeline_lib.study.load import Study, load_study
 from pipeline_lib.workflow.build import build_populations
 from pipeline_lib.workflow.check import check_population
 from pipeline_lib.workspace import Workspace
@@ -25,16 +26,37 @@ def check(options: Namespace) -> Output:
     study = load_study(options.study)
     kind = kind_of(study)
     found = {name: check_population(kind, name) for name in study.populations}
-    lines = []
-    for name, facts in found.items():
-        facts = dict(facts)
-        sample = "; these figures are of its first rows only" if facts.pop("sampled") else ""
-        lines.append(f"{name} ({study.populations[name].role}){sample}")
-        lines += [f"  {quality_line(*source)}" for source in facts.pop("sources").items()]
-        months = facts.pop("events_by_month", None)
-        lines += [f"  {in_words({key: value})}" for key, value in facts.items()]
-        lines += [_by_month(months), ""] if months else [""]
-    return {study.name: found}, "\n".join([*lines, f"{options.study} is valid."])
+    text = "\n".join(line for name in found for line in _described(study, name, found[name]))
+    problems = [
+        f"Population '{name}': {problem}"
+        for name, facts in found.items()
+        if not facts["sampled"]
+        for problem in facts["problems"]
+    ]
+    if problems:
+        print(text)
+        raise InputError("\n".join(problems))
+    doubtful = any(facts["problems"] or "warning" in facts for facts in found.values())
+    verdict = "can be read, but see the warnings above" if doubtful else "is valid"
+    return {study.name: found}, f"{text}\n{options.study} {verdict}."
+
+
+def _described(study: Study, name: str, facts: dict[str, Any]) -> Iterator[str]:
+    facts = dict(facts)
+    sampled, problems = facts.pop("sampled"), facts.pop("problems")
+    sample = "; these figures are of its first rows only" * sampled
+    yield f"{name} ({study.populations[name].role}){sample}"
+    for table, summary in facts.pop("sources").items():
+        yield f"  {quality_line(table, summary)}"
+        yield from (f"    {line}" for line in left_out_lines(summary["left_out"]))
+    months, patterns = facts.pop("events_by_month", None), facts.pop("outcome_patterns", {})
+    yield from (f"  {in_words({key: value})}" for key, value in facts.items())
+    # The rest of the rows may put these right, and `build` judges them all.
+    yield from (f"  warning, of the first rows: {problem}" for problem in problems if sampled)
+    for system, matches in patterns.items():
+        each = ", ".join(f"{pattern}: {events:,}" for pattern, events in matches.items())
+        yield f"  events by {system} pattern: {each or 'none'}"
+    yield from [_by_month(months), ""] if months else [""]
 
 
 def _by_month(events: dict[str, int]) -> str:

@@ -15,7 +15,7 @@ def in_words(value: Any) -> str:
         ]
         return ", ".join(parts) or "none"
     if isinstance(value, list):
-        return ", ".join(map(in_words, value))
+        return ", ".join(map(in_words, value)) or "none"
     return format(value, {int: ",", float: ".3f"}.get(type(value), ""))
 
 

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.notes import mining
-from pipeline_lib.sources.files import list_files
+from pipeline_lib.sources.listing import list_files
 from pipeline_lib.sources.record_text import FIELD_WORDS, normalise_text
 from pipeline_lib.sources.sieve import schema
 from pipeline_lib.splits import position_of
@@ -32,7 +32,7 @@ _AFTER_TERM = re.compile(
 def read_terms(locations: Sequence[str]) -> list[str]:
     """One term a line, spelt as the notes' text will be. Lines that start with # are comments."""
     lines = []
-    for file in list_files(locations):
+    for file in list_files(locations).files:
         try:
             lines += file.read_bytes().decode("utf-8-sig").splitlines()
         except UnicodeError:

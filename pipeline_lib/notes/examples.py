@@ -8,8 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pipeline_lib.kind import Tables
 from pipeline_lib.notes.features import Lexicon
-from pipeline_lib.sources.source import value_counts
-from pipeline_lib.sources.values import map_distinct
+from pipeline_lib.sources.values import map_distinct, value_counts
 from pipeline_lib.study.notes import Labels, NotesPopulation
 from pipeline_lib.training.examples import Examples
 
@@ -44,10 +43,10 @@ def to_examples(encoder: Lexicon, corpus: pa.Table) -> tuple[Examples, dict[str,
     """For labelled records. Also says how many carry each label that training never saw."""
     texts, labels = corpus["text"].combine_chunks(), corpus["label"].combine_chunks()
     counts = sorted(value_counts(labels).items())
-    unknown = {label: rows for label, rows in counts if label not in encoder.classes}
+    unknown = {label: rows for label, rows in counts if label not in encoder.labels}
     examples = Examples(
         encoder.encode(texts, corpus["tokens"].combine_chunks()),
-        pc.index_in(labels, pa.array([*encoder.classes, *unknown])).to_numpy().astype(np.int64),
+        pc.index_in(labels, pa.array([*encoder.labels, *unknown])).to_numpy().astype(np.int64),
         groups_of(corpus),
         corpus["split"].combine_chunks(),
     )

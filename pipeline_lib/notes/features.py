@@ -1,6 +1,7 @@
 """From a corpus to model inputs. Training and scoring both come through here."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.kind import Encoder
 from pipeline_lib.notes.numbers import FIRST_WORD, UNKNOWN
 from pipeline_lib.storage import Place, read_json, write, write_json
+from pipeline_lib.study.labels import normalise_label
 
 PROFILED_WORDS = 300  # the rarer words share one bin, and the unknown ones another
 DICTIONARY_FILE = "dictionary.txt"
@@ -57,6 +59,11 @@ class Lexicon(Encoder):
     entries: dict[str, list]  # most widespread first; characters as code points
     common_words: int  # how many of the words are used of enough patients to be shown
     vectors: dict[str, np.ndarray]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The classes as records spell them. A model of format 1 may have another Unicode form."""
+        return list(map(normalise_label, self.classes))
 
     def encode(self, texts: pa.Array, tokens: pa.ListArray) -> Documents:
         numbers = {}

@@ -1,5 +1,6 @@
 """Notes studies, as the shared workflow sees them."""
 
+import logging
 from collections.abc import Callable, Mapping
 from datetime import date
 from typing import TYPE_CHECKING, ClassVar
@@ -26,9 +27,13 @@ from pipeline_lib.notes.examples import (
     to_examples,
 )
 from pipeline_lib.notes.features import DICTIONARY_FILE, Lexicon
+from pipeline_lib.notes.leaks import MOST_NAMED, placeholder_question, share_naming_their_label
 from pipeline_lib.privacy import shown, shown_parts
+from pipeline_lib.sources.cleaning import KEPT, Cleaned
 from pipeline_lib.sources.records import records_source
-from pipeline_lib.sources.source import HARMLESS, Source, value_counts
+from pipeline_lib.sources.sieve import HARMLESS
+from pipeline_lib.sources.source import Source
+from pipeline_lib.sources.values import value_counts
 from pipeline_lib.storage import Place
 from pipeline_lib.study.notes import SEQUENCE_NETWORKS, Dictionary, NotesStudy
 from pipeline_lib.training.examples import FOLDS, Examples, Folds, make_folds
@@ -37,10 +42,18 @@ from pipeline_lib.workspace import Summary, Table
 if TYPE_CHECKING:
     from pipeline_lib.predictor import Predictor
 
+log = logging.getLogger(__name__)
 # Below this, the validation split has too few of the rarer labels to tell models apart, and the
 # corpus is small enough for five fits.
 ENOUGH_RECORDS = 5000
 SEEN = ["train", "validation"]
+
+
+def _leak(share: float) -> str:
+    return (
+        f"{share:.0%} of the texts name their own label, so a model would read it off. Leave out "
+        "the section that holds it"
+    )
 
 
 class NotesKind(Kind):
@@ -64,17 +77,37 @@ class NotesKind(Kind):
     def sources(self, population: str) -> list[Source]:
         return [records_source(self.study.populations[population])]
 
-    def survey(self, population: str, rows: Mapping[str, pa.Table], whole: bool) -> Summary:
-        records = rows["records"]
-        return {
-            "labels": len(value_counts(records["label"])),
+    def survey(self, population: str, sources: Mapping[str, Cleaned], whole: bool) -> Summary:
+        records = sources["records"].outputs[KEPT].to_table()
+        labels, named = value_counts(records["label"]), share_naming_their_label(records)
+        question = placeholder_question(self.study.populations[population], labels)
+        return ({"warning": _leak(named)} if named > MOST_NAMED else {}) | {
+            "problems": [question] if question else [],
+            "labels": len(labels),
             "unlabelled": records["label"].null_count,
             "median_characters": int(np.median(pc.utf8_length(records["text"]))),
             "dictionary_terms": len(read_terms(self.study.dictionary.files or [])),
         }
 
     def build(self, population: str, engine: Engine, as_of: date | None) -> dict[str, Table]:
-        return stages.build(self.study, population, engine, as_of)
+        tables = stages.build(self.study, population, engine, as_of)
+        if question := self._question(population, tables):
+            log.warning("  warning: %s", question)
+        return tables
+
+    def _question(self, population: str, tables: Tables) -> str | None:
+        labels = value_counts(tables["corpus"].read(["label"])["label"])
+        return placeholder_question(self.study.populations[population], labels)
+
+    def require_complete(self, population: str, tables: Tables) -> None:
+        if question := self._question(population, tables):
+            raise InputError(f"Population '{population}': {question}")
+
+    def objections(self, development: Tables, judged: pa.Table) -> list[str]:
+        # As written and as mapped, since a text may hold either.
+        corpora = [development["corpus"].read(["label", "text"]), judged]
+        named = max(map(share_naming_their_label, corpora))
+        return [_leak(named)] if named > MOST_NAMED else []
 
     def describe(self, tables: Tables) -> str:
         summary = tables["corpus"].summary
@@ -141,7 +174,7 @@ class NotesKind(Kind):
         corpus = corpus.filter(pc.field("label").is_valid())
         leave_out = {}
         if self.study.labels.restricted:
-            leave_out["other_labels_left_out"] = ~pc.field("label").isin(encoder.classes)
+            leave_out["other_labels_left_out"] = ~pc.field("label").isin(encoder.labels)
         if self.shares_ids(population):
             known = development()["corpus"].read(["patient"])["patient"].drop_null()
             leave_out["overlap_left_out"] = pc.field("patient").isin(known.combine_chunks())

@@ -6,6 +6,7 @@ from markupsafe import Markup
 from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.evaluation.metrics import LabelScores
 from pipeline_lib.notes.features import Lexicon
+from pipeline_lib.notes.leaks import MOST_NAMED, share_naming_their_label
 from pipeline_lib.privacy import FEW, MASK, is_few, shown, shown_parts
 from pipeline_lib.report.html import Section, bullets, heading, side_by_side, table
 from pipeline_lib.report.plots import binned, curves, heatmap
@@ -14,7 +15,6 @@ from pipeline_lib.report.run import Findings, key_of, leaderboard
 METRICS = ["accuracy", "macro_f1", "weighted_f1", "top3_accuracy"]
 METRICS += ["macro_precision", "macro_recall", "weighted_precision", "weighted_recall"]
 MUCH_UNKNOWN = 0.15
-MUCH_NAMED = 0.5
 MOST_CLASSES = 80  # in a confusion matrix
 LIMITS = [
     "The labels are those that the records carry, right or wrong. The model can give no other, "
@@ -46,11 +46,9 @@ def _populations(findings: Findings, whole: dict[str, Assessment]) -> Section:
     for name, tables in findings.tables.items():
         section.add(heading(name), bullets(findings.kind.describe(tables).splitlines()))
     for name, assessment in whole.items():
-        texts, labels = (assessment.on.rows[column].to_pylist() for column in ("text", "label"))
+        texts = assessment.on.rows["text"].to_pylist()
         unknown = float(assessment.on.examples.inputs.unknown_shares.mean())
-        named = float(
-            np.mean([label.lower() in text for label, text in zip(labels, texts, strict=True)])
-        )
+        named = share_naming_their_label(assessment.on.rows)
         strangers = sum(assessment.on.facts.get("unknown_labels", {}).values())
         length = f"{np.median(list(map(len, texts))):.0f}"
         rows.append(
@@ -61,7 +59,7 @@ def _populations(findings: Findings, whole: dict[str, Assessment]) -> Section:
             section.cautions.append(
                 f"In {name}, the model does not know {unknown:.0%} of the words."
             )
-        if named > MUCH_NAMED:
+        if named > MOST_NAMED:
             section.cautions.append(f"In {name}, {named:.0%} of the texts contain their own label.")
         if strangers:
             section.cautions.append(

@@ -20,7 +20,7 @@ from pipeline_lib.notes.segment import segmenter_for
 from pipeline_lib.sources.ingest import ingest
 from pipeline_lib.sources.records import records_source
 from pipeline_lib.sources.sieve import schema
-from pipeline_lib.sources.source import value_counts
+from pipeline_lib.sources.values import value_counts
 from pipeline_lib.splits import out_of_period, split_of
 from pipeline_lib.storage import (
     Place,

@@ -3,7 +3,7 @@
 from tabulate import tabulate
 
 from pipeline_lib.privacy import shown, shown_parts
-from pipeline_lib.sources.source import value_counts
+from pipeline_lib.sources.values import value_counts
 from pipeline_lib.storage import Place, read_parquet, write
 from pipeline_lib.workspace import Summary, Table
 

@@ -5,19 +5,22 @@ Each gives a row for every candidate. `excluded` holds the first rule that the c
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import reduce
 from operator import or_
+from typing import Literal
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from pipeline_lib.onset.calendar import Coverage, add_months
 from pipeline_lib.onset.days import days_in_word, word_of
-from pipeline_lib.sources.events import CONCEPTS
+from pipeline_lib.sources.events import CONCEPTS, STANDARD, SUSPECTED
 from pipeline_lib.study.codes import CONCEPT_IDS
 from pipeline_lib.study.onset import OnsetStudy, Outcome
+from pipeline_lib.study.patterns import CodeSet
 
 CASE = "cases"
 NON_CASE = "non-cases followed to the end"
@@ -26,6 +29,7 @@ DIED = "non-cases who died"
 LEFT = "non-cases who left or were not seen again"
 CONTROL = "controls"
 ELIGIBLE = "eligible"
+UNDATED = "an outcome code without a usable date"
 Rules = dict[str, Column]
 
 
@@ -34,10 +38,17 @@ class Records:
     patients: DataFrame
     events: DataFrame
     enrolment: DataFrame | None = None
+    # The distinct codings that may be the outcome. Without them, the engine is asked for all.
+    codes: pa.Table | None = None
+    # Outcome codes without a day: `patient_id`, and `earliest` and `latest` if those are known.
+    undated: DataFrame | None = None
+    corrections: DataFrame | None = None  # see plausibility.py
+    # Whose period of enrolment ends only because it was drawn around their last visit.
+    ends_at_visit: Literal["nobody's", "some", "everyone's"] = "nobody's"
 
     def where(self, patients: Column) -> "Records":
-        frames = {name: frame for name, frame in vars(self).items() if frame is not None}
-        return Records(**{name: frame.where(patients) for name, frame in frames.items()})
+        frames = {name: one for name, one in vars(self).items() if isinstance(one, DataFrame)}
+        return replace(self, **{name: one.where(patients) for name, one in frames.items()})  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -46,27 +57,47 @@ class Candidates:
     rules: list[str]
 
 
-def is_outcome(outcome: Outcome, columns: list[str]) -> Column:
-    matches = []
-    for system, patterns in outcome.codes.items():
-        whole = [pattern for pattern in patterns if not pattern.endswith("*")]
-        tests = [F.col("code").startswith(p[:-1]) for p in patterns if p.endswith("*")]
-        tests += [F.col("code").isin(whole)] if whole else []
-        matches.append((F.col("system") == system) & reduce(or_, tests))
-        if system == CONCEPT_IDS:
-            matches += [F.col(name).isin(whole) for name in CONCEPTS if name in columns]
-    return reduce(or_, matches)
+def is_outcome(outcome: Outcome, codes: pa.Table) -> Column:
+    """The patterns are matched with the distinct `codes` here, and the engine gets lists."""
+    patterns, matches = CodeSet(outcome.codes), [F.lit(False)]
+    for names in [["system", "code"], STANDARD, *([name] for name in CONCEPTS)]:
+        if names[0] not in codes.column_names:
+            continue
+        found: dict[str, set[str]] = {}
+        for *stated, code in zip(
+            *codes.select(names).drop_null().to_pydict().values(), strict=True
+        ):
+            if patterns.matching(system := stated[0] if stated else CONCEPT_IDS, code):
+                found.setdefault(system, set()).add(code)
+        for system, listed in sorted(found.items()):
+            among = F.col(names[-1]).isin(sorted(listed))
+            matches.append(among & (F.col(names[0]) == system) if len(names) > 1 else among)
+    matched = reduce(or_, matches)
+    return matched & ~F.col(SUSPECTED) if SUSPECTED in codes.column_names else matched
 
 
-def onsets(events: DataFrame, outcome: Outcome) -> DataFrame:
+def onsets(
+    events: DataFrame, outcome: Outcome, codes: pa.Table | None, undated: DataFrame | None = None
+) -> DataFrame:
+    """A code with only a month or a year counts from its first day, and `onset_by` says by when."""
+    if codes is None:
+        codes = events.drop("patient_id", "date").distinct().toArrow()
+    coded = events.where(is_outcome(outcome, codes)).select("patient_id", "date")
+    coded = coded.withColumn("latest", F.col("date"))
+    if undated is not None:
+        coded = coded.unionByName(undated.withColumnRenamed("earliest", "date"))
     confirm = outcome.confirm
     confirming = F.get("days", confirm.encounters - 1)
     in_time = confirming < F.add_months(F.get("days", 0), confirm.within_months)
     return (
-        events.where(is_outcome(outcome, events.columns))
-        .groupBy("patient_id")
-        .agg(F.sort_array(F.array_distinct(F.collect_list("date"))).alias("days"))
-        .select("patient_id", F.get("days", 0).alias("onset"), (~_not(in_time)).alias("confirmed"))
+        coded.groupBy("patient_id")
+        .agg(
+            F.sort_array(F.array_distinct(F.collect_list("date"))).alias("days"),
+            F.min("latest").alias("onset_by"),
+            (F.count_if(F.col("date").isNull()) > 0).alias("undated"),
+        )
+        .withColumns({"onset": F.get("days", 0), "confirmed": ~_not(in_time)})
+        .drop("days")
     )
 
 
@@ -87,6 +118,10 @@ def _on_one_day(records: Records, study: OnsetStudy, day: date, labelled: bool) 
     end = at(windows.prediction_months)
     activity = _activity(records.events, at(0), at(counted), at(observed))
     people = _people(records, study.outcome, activity).withColumn("index_date", at(0))
+    if records.corrections is not None:
+        # Only care before the index date may overturn a death.
+        death = F.when(F.col("refuted_on") < at(0), F.col("later_death"))
+        people = people.withColumn("death_date", death.otherwise(F.col("death_date")))
     rules = _age_rules(study) | {
         "dead before the index date": F.col("death_date") < at(0),
         f"fewer than {eligibility.min_encounters} encounters in {-counted} months": (
@@ -96,13 +131,20 @@ def _on_one_day(records: Records, study: OnsetStudy, day: date, labelled: bool) 
     }
     stayed = F.col("last_seen") >= end
     if records.enrolment is not None:
-        spanning = records.enrolment.where(
-            (F.col("start_date") <= at(observed)) & (F.date_add("end_date", 1) >= at(0))
-        )
-        people = people.join(spanning, "patient_id", "left")
-        rules["not enrolled throughout the observation window"] = F.col("end_date").isNull()
+        begun = records.enrolment.where(F.col("start_date") <= at(observed))
+        latest = begun.groupBy("patient_id").agg(F.max("end_date").alias("end_date"))
+        people = people.join(latest, "patient_id", "left")
+        enrolled = F.date_add("end_date", 1) >= at(0)
+        if not labelled and records.ends_at_visit == "everyone's":
+            enrolled = F.col("end_date").isNotNull()
+        elif not labelled and records.ends_at_visit == "some":
+            enrolled |= F.col("end_date") == F.col("last_seen")
+        rules["not enrolled throughout the observation window"] = _not(enrolled)
         stayed = F.date_add("end_date", 1) >= end
     rules["onset before the index date"] = onset < at(0)
+    if records.undated is not None:
+        straddles = (onset < end) & (F.col("onset_by") >= end) & F.lit(labelled)
+        rules[UNDATED] = F.col("undated") | straddles
     if not labelled:
         return _decide(people, rules, F.lit(ELIGIBLE), F.lit(None))
     rules["onset in the buffer"] = onset < at(windows.buffer_months)
@@ -164,9 +206,13 @@ def case_control(records: Records, study: OnsetStudy, coverage: Coverage) -> Can
             ),
         )
     )
-    months = eligibility.within_months
+    months, vague = (
+        eligibility.within_months,
+        F.col("undated") | (F.col("onset_by") > F.col("onset")),
+    )
     rules = {
         "no events": F.col("index_date").isNull(),
+        **({UNDATED: vague} if records.undated is not None else {}),
         "an outcome code that is never confirmed": ~F.col("confirmed"),
         f"never {eligibility.min_encounters} encounters in {months} months": (
             ~is_case & _not(F.col("runs") > 0)
@@ -181,11 +227,12 @@ def case_control(records: Records, study: OnsetStudy, coverage: Coverage) -> Can
 
 def _people(records: Records, outcome: Outcome, activity: DataFrame) -> DataFrame:
     """Everyone in either table, so that events with an unknown id are counted and not lost."""
-    return (
-        records.patients.withColumn("listed", F.lit(True))
-        .join(activity, "patient_id", "full")
-        .join(onsets(records.events, outcome), "patient_id", "left")
-    )
+    patients = records.patients.withColumn("listed", F.lit(True))
+    if records.corrections is not None:
+        patients = patients.join(records.corrections, "patient_id", "left")
+        patients = patients.withColumn("birth_date", F.coalesce("earlier_birth", "birth_date"))
+    first_codes = onsets(records.events, outcome, records.codes, records.undated)
+    return patients.join(activity, "patient_id", "full").join(first_codes, "patient_id", "left")
 
 
 def _age() -> Column:

@@ -27,14 +27,15 @@ def with_tokens(events: DataFrame, features: Features) -> DataFrame:
     events = events.withColumns(
         {"full": F.concat_ws(":", "system", "code"), "code": token(features)}
     )
-    if features.codes != "ccs":
-        return events
-    groups = icd.ccs_groups()
-    table = pa.table({"key": list(groups), "ccs": [f"CCS:{group}" for group in groups.values()]})
-    lookup = events.sparkSession.createDataFrame(table)
-    for key in ("full", "code"):
-        events = events.join(F.broadcast(lookup.toDF(key, f"by_{key}")), key, "left")
-    return events.withColumn("code", F.coalesce("by_full", "by_code", "code"))
+    by_code = features.respelt
+    lookups = {"full": by_code} if by_code else {}
+    if features.codes == "ccs":
+        groups = {code: f"CCS:{group}" for code, group in icd.ccs_groups().items()}
+        lookups = {"full": groups | by_code, "code": groups}
+    for key, tokens in lookups.items():
+        table = pa.table({key: list(tokens), f"by_{key}": list(tokens.values())})
+        events = events.join(F.broadcast(events.sparkSession.createDataFrame(table)), key, "left")
+    return events.withColumn("code", F.coalesce(*(f"by_{key}" for key in lookups), "code"))
 
 
 def slice_counts(

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-from pyarrow.dataset import dataset
-
 from pipeline_lib import icd
 from pipeline_lib.sources.columns import Wanted
-from pipeline_lib.sources.files import list_files
+from pipeline_lib.sources.listing import list_files
 from pipeline_lib.sources.tabular import read_columns
-from pipeline_lib.storage import for_arrow
+from pipeline_lib.storage import open_dataset
 from pipeline_lib.study.codes import normalise_code, normalise_system
 from pipeline_lib.workspace import Table
 
@@ -21,7 +19,9 @@ def describe(tokens: Sequence[str], events: Table, users_file: str | None) -> di
     known |= {token: text for token in tokens if (text := icd.describe(*token.split(":", 1)))}
     if users_file:
         wanted = Wanted({n: n for n in ("system", "code", "description")}, remedy="Add it.")
-        for row in read_columns(list_files([users_file]), wanted, "utf-8").drop_null().to_pylist():
+        for row in (
+            read_columns(list_files([users_file]).files, wanted, "utf-8").drop_null().to_pylist()
+        ):
             system = normalise_system(row["system"])
             known[f"{system}:{normalise_code(system, row['code'])}"] = row["description"]
     return {token: known[token] for token in tokens if token in known}
@@ -29,8 +29,7 @@ def describe(tokens: Sequence[str], events: Table, users_file: str | None) -> di
 
 def _examples(tokens: set[str], events: Table) -> dict[str, str]:
     """The lists have no titles for categories, so each is described by its commonest code here."""
-    path, filesystem = for_arrow(events.path)
-    sample = dataset(path, filesystem=filesystem).head(SAMPLE_EVENTS, columns=["system", "code"])
+    sample = open_dataset(events.path).head(SAMPLE_EVENTS, columns=["system", "code"])
     counts = sample.group_by(["system", "code"]).aggregate([([], "count_all")])
     found: dict[str, str] = {}
     for row in counts.sort_by([("count_all", "ascending"), ("code", "ascending")]).to_pylist():

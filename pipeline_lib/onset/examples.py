@@ -4,10 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import acero
-from pyarrow.dataset import dataset
 
 from pipeline_lib.onset.features import Vocabulary
-from pipeline_lib.storage import for_arrow
+from pipeline_lib.storage import open_dataset
 from pipeline_lib.training.examples import Examples
 from pipeline_lib.workspace import Table
 
@@ -25,8 +24,7 @@ def read_counts(counts: Table, people: pa.Table) -> pa.Table:
         "row", pa.array(np.arange(len(people), dtype=np.int32))
     )
     # Streamed through the join, so that the ids are never all in memory.
-    path, filesystem = for_arrow(counts.path)
-    scan = acero.ScanNodeOptions(dataset(path, filesystem=filesystem), fragment_readahead=1)
+    scan = acero.ScanNodeOptions(open_dataset(counts.path), fragment_readahead=1)
     sides = [
         acero.Declaration("scan", scan),
         acero.Declaration("table_source", acero.TableSourceNodeOptions(rows)),

@@ -12,6 +12,7 @@ from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.kind import Encoder
 from pipeline_lib.privacy import FEW
 from pipeline_lib.storage import Place, read_json, write_json
+from pipeline_lib.study.codes import normalise_code, normalise_system
 from pipeline_lib.study.onset import OnsetStudy
 
 AGE_BIN_YEARS = 5
@@ -102,6 +103,16 @@ class Vocabulary(Encoder):
     def demographics(self) -> int:
         """How many tokens, from the first, are no codes."""
         return sum(token.startswith(("sex:", "race:", "age:")) for token in self.tokens)
+
+    def respelt(self) -> dict[str, str]:
+        """Tokens that ingest now spells another way, by that spelling. Only format 1 has any."""
+        found = {}
+        for token in self.tokens[self.demographics :]:
+            is_address = token.startswith(("HTTP", "URN:"))
+            stated, _, code = token.rpartition(":") if is_address else token.partition(":")
+            system = normalise_system(stated)
+            found[f"{system}:{normalise_code(system, code)}"] = token
+        return {now: found[now] for now in sorted(found.keys() - set(self.tokens))}
 
     @property
     def flat_width(self) -> int:

@@ -25,6 +25,7 @@ from pipeline_lib.onset.examples import read_counts, read_people, to_examples
 from pipeline_lib.onset.features import Vocabulary
 from pipeline_lib.onset.stages import PROSPECTIVE
 from pipeline_lib.onset.survey import survey
+from pipeline_lib.sources.cleaning import Cleaned
 from pipeline_lib.sources.formats import coded_sources
 from pipeline_lib.sources.source import Source
 from pipeline_lib.storage import Place
@@ -63,8 +64,8 @@ class OnsetKind(Kind):
     def sources(self, population: str) -> list[Source]:
         return coded_sources(self.study.populations[population])
 
-    def survey(self, population: str, rows: Mapping[str, pa.Table], whole: bool) -> Summary:
-        return survey(self.study, population, rows, whole)
+    def survey(self, population: str, sources: Mapping[str, Cleaned], whole: bool) -> Summary:
+        return survey(self.study, population, sources, whole)
 
     def build(self, population: str, engine: Engine, as_of: date | None) -> dict[str, Table]:
         return stages.build(self.study, population, engine, as_of)
@@ -74,8 +75,8 @@ class OnsetKind(Kind):
 
     def require_complete(self, population: str, tables: Tables) -> None:
         for table in tables.values():
-            if problem := table.summary.get("uncovered"):
-                raise InputError(f"Population '{population}': {problem}")
+            if faults := stages.faults_of(table):
+                raise InputError(f"Population '{population}': {' '.join(faults)}")
 
     def fit_encoder(self, tables: Tables) -> Vocabulary:
         people = read_people(tables["cohort"], ["train"])
@@ -143,6 +144,10 @@ class OnsetKind(Kind):
         cohort = tables[self.deployed + "cohort"]
         counts = stages.counts_stage(rival.study, engine, cohort, tables["events"], gap_months=0)
         return to_examples(rival.encoder, rows, counts)
+
+    def pinned_to(self, encoder_folder: Place) -> OnsetStudy:
+        features = self.study.features.with_respelt(Vocabulary.load(encoder_folder).respelt())
+        return self.study.model_copy(update={"features": features})
 
     def latest_as_of(self, population: str, engine: Engine, cutoff: date) -> date:
         return stages.ingest_population(self.study, population, engine, cutoff)[1].end + DAY

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow.dataset import dataset
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from scipy.special import expit
@@ -21,8 +22,9 @@ from pipeline_lib.onset.buckets import id_ranges
 from pipeline_lib.onset.contributions import contributions
 from pipeline_lib.onset.counts import slice_counts
 from pipeline_lib.onset.features import Histories
+from pipeline_lib.onset.plausibility import refuted_deaths
 from pipeline_lib.sources.dates import DateReader
-from pipeline_lib.sources.events import EVENTS, codings
+from pipeline_lib.sources.events import CODES, EVENTS, SEEN, codings
 from pipeline_lib.sources.merge import one_row_each
 from pipeline_lib.sources.people import PATIENTS
 from pipeline_lib.sources.sieve import Sieve, schema
@@ -115,11 +117,20 @@ def predict(predictor: "Predictor", raw: pd.DataFrame) -> pd.DataFrame:
         row = int(sieve.kept.argmin())
         raise InputError(f"Row {row + 1} of the input: {sieve.reasons[sieve.verdicts[row]]}.")
 
+    merged, seen = one_row_each(patients)[0], sieve.by_products[SEEN]
+    last_days = seen["last_day"].take(pc.index_in(merged["patient_id"], seen["patient_id"]))
+    deaths = refuted_deaths(merged, last_days, patients, dataset(events))
+
     study = predictor.study
     assert study.kind == "onset"
     with tempfile.TemporaryDirectory() as folder, Engine(EMBEDDED, Workspace(folder)) as engine:
-        tables = one_row_each(patients)[0], events
-        records = designs.Records(*map(engine.spark.createDataFrame, tables))
+        frame = engine.spark.createDataFrame
+        records = designs.Records(
+            frame(merged),
+            frame(events),
+            codes=sieve.by_products[CODES],
+            corrections=frame(deaths) if len(deaths) else None,
+        )
         candidates = designs.prospective(records, study, days, labelled=False).frame
         cohort = candidates.where(F.col("excluded").isNull())
         counts = slice_counts(cohort, records.events, study.windows, study.features)

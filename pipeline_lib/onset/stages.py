@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline_lib.engine import Engine
@@ -19,13 +21,19 @@ from pipeline_lib.onset.calendar import (
     DAY,
     Coverage,
     add_months,
-    find_coverage,
+    coverage_of,
     index_dates,
-    require_windows,
+    uncovered,
 )
 from pipeline_lib.onset.counts import slice_counts
+from pipeline_lib.onset.outcome import OutcomeReview, unconfirmed
+from pipeline_lib.onset.plausibility import PatientReview, periods_end_at_visits, review_patients
+from pipeline_lib.privacy import shown
+from pipeline_lib.sources.events import EVENTS
 from pipeline_lib.sources.formats import coded_sources
-from pipeline_lib.sources.ingest import ingest
+from pipeline_lib.sources.ingest import as_cleaned, ingest
+from pipeline_lib.sources.people import PATIENTS
+from pipeline_lib.sources.tally import FEW_ROWS
 from pipeline_lib.splits import out_of_period, split_of
 from pipeline_lib.storage import Place, parquet_files, read_parquet, write_parquet
 from pipeline_lib.study.onset import OnsetStudy
@@ -41,14 +49,14 @@ def ingest_population(
 ) -> tuple[dict[str, Table], Coverage]:
     population = study.populations[name]
     ingested = {source.shape.name: ingest(source, engine) for source in coded_sources(population)}
-    return ingested, find_coverage(ingested["events"].summary["days"], population.coverage, as_of)
+    events, patients = ingested["events"].summary, ingested["patients"].rows
+    return ingested, coverage_of(population, events, patients, as_of)
 
 
 def build(study: OnsetStudy, name: str, engine: Engine, as_of: date | None) -> dict[str, Table]:
     population = study.populations[name]
     ingested, coverage = ingest_population(study, name, engine, as_of)
-    strays = f", apart from {coverage.stray_events:,} stray dates" if coverage.stray_events else ""
-    log.info("  coverage: %s to %s%s", coverage.start, coverage.end, strays)
+    log.info("  coverage: %s", coverage)
 
     stages = _Stages(study, name, engine, ingested, coverage)
     if population.role == "scoring":
@@ -69,33 +77,65 @@ class _Stages:
     coverage: Coverage
 
     def prospective(self, days: list[date], labelled: bool) -> dict[str, Table]:
-        uncovered = None
-        try:
-            for day in days:
-                require_windows(self.study, self.coverage, day, labelled)
-        except InputError as error:
-            # The tables can still be looked at; training and scoring refuse them.
-            uncovered = str(error)
-            log.warning("  warning: %s", uncovered)
+        fault = uncovered(self.study, self.coverage, days, labelled)
         return self._cohort_and_counts(
             lambda records: designs.prospective(records, self.study, days, labelled),
-            {"index_dates": days, "labelled": labelled, "uncovered": uncovered},
+            {"index_dates": days, "labelled": labelled, "uncovered": fault},
             gap_months=0,
         )
 
     def case_control(self) -> dict[str, Table]:
+        coverage = self.coverage
+        fault = coverage.fault(coverage.start, coverage.end + DAY, "The case-control design")
         return self._cohort_and_counts(
-            lambda records: designs.case_control(records, self.study, self.coverage),
-            {"first_day": self.coverage.start, "last_day": self.coverage.last_plausible},
+            lambda records: designs.case_control(records, self.study, coverage),
+            {"first_day": coverage.start, "last_day": coverage.last_plausible, "uncovered": fault},
             gap_months=self.study.windows.prediction_months,
         )
 
+    @cached_property
+    def _outcome(self) -> OutcomeReview:
+        review = OutcomeReview(self.study.outcome, as_cleaned(self.ingested["events"], EVENTS))
+        review.require_none_lost()
+        return review
+
+    @cached_property
+    def _patients(self) -> PatientReview:
+        patients, population = self.ingested["patients"], self.study.populations[self.name]
+        rows = as_cleaned(patients, PATIENTS)
+        return review_patients(patients.read(), rows, self._outcome.events, population)
+
     def _records(self) -> designs.Records:
+        undated, corrections = self._outcome.undated(), self._patients.corrections
         frames = {name: self.engine.read(table.path) for name, table in self.ingested.items()}
-        if self.coverage.hidden_from:
-            visible = F.col("date") < F.lit(self.coverage.hidden_from)
-            frames["events"] = frames["events"].where(visible)
-        return designs.Records(**frames)
+        if hidden_from := self.coverage.hidden_from:
+            frames["events"] = frames["events"].where(F.col("date") < F.lit(hidden_from))
+            earliest = pc.field("earliest")
+            undated = undated.filter(earliest.is_null() | (earliest < hidden_from))
+        records = designs.Records(
+            frames["patients"],
+            frames["events"],
+            frames.get("enrolment"),
+            self._outcome.matching(self._outcome.codes),
+            self._frame(undated),
+            self._frame(corrections),
+        )
+        if self.study.populations[self.name].format != "omop" or "enrolment" not in frames:
+            return records
+        everyone = periods_end_at_visits(self.ingested["enrolment"].read())
+        return replace(records, ends_at_visit="everyone's" if everyone else "some")
+
+    def _frame(self, table: pa.Table) -> DataFrame | None:
+        return self.engine.spark.createDataFrame(table) if len(table) else None
+
+    def _doubts(self, groups: dict[str, int]) -> list[str]:
+        """Reasons why the labels would be wrong."""
+        if self.study.populations[self.name].role == "scoring":
+            return []
+        cases = groups.get(designs.CASE, 0)
+        onsets = cases + groups.get(designs.UNCONFIRMED, 0)
+        seldom = unconfirmed(self.study.outcome, onsets, cases) if onsets > FEW_ROWS else None
+        return [*self._outcome.omissions(), *filter(None, [seldom])]
 
     def _cohort_and_counts(
         self,
@@ -118,7 +158,9 @@ class _Stages:
             engine.write_parts([part.frame.withColumns(columns) for part in parts], everyone)
             _keep_members(everyone, folder)
             by_time = role == "development" and study.split.test_from is not None
-            return facts | count_attrition(everyone, parts[0].rules + [OUT_OF_PERIOD] * by_time)
+            attrition = count_attrition(everyone, parts[0].rules + [OUT_OF_PERIOD] * by_time)
+            doubts = self._doubts(attrition["groups"])
+            return facts | attrition | {"doubts": doubts, "implausible": self._patients.counts}
 
         inputs = [
             [table.fingerprint for table in self.ingested.values()],
@@ -134,10 +176,19 @@ class _Stages:
             "onset/cohort.py",
             "onset/calendar.py",
             "onset/days.py",
+            "onset/outcome.py",
+            "onset/plausibility.py",
             "onset/stages.py",
+            "study/patterns.py",
             "splits.py",
         ]
         cohort = engine.workspace.stage("cohort", inputs, logic, write_cohort)
+        for what, count in cohort.summary["implausible"].items():
+            if count:
+                log.warning("  warning: patients %s: %s", what, shown(count))
+        # The tables can still be looked at; training and scoring refuse them.
+        for fault in faults_of(cohort):
+            log.warning("  warning: %s", fault)
         if not cohort.rows:
             remedy = facts.get("uncovered") or "Loosen the rule that excludes most."
             raise InputError(
@@ -145,6 +196,10 @@ class _Stages:
             )
         counts = counts_stage(study, engine, cohort, self.ingested["events"], gap_months)
         return {"cohort": cohort, "counts": counts}
+
+
+def faults_of(table: Table) -> list[str]:
+    return list(filter(None, [table.summary.get("uncovered"), *table.summary.get("doubts", [])]))
 
 
 def _keep_members(candidates: Place, folder: Place) -> None:
@@ -172,7 +227,7 @@ def counts_stage(
         engine.write_parts(parts, folder)
         return {}
 
-    inputs = [cohort.fingerprint, study.windows, study.features.codes]
+    inputs = [cohort.fingerprint, study.windows, study.features.codes, study.features.respelt]
     return engine.workspace.stage(
         "counts", inputs, ["onset/counts.py", "onset/days.py", "icd.py"], write
     )

@@ -1,46 +1,71 @@
 """What `check` shows about coded records before any long job."""
 
+import tempfile
 from collections import Counter
 from collections.abc import Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_lib.onset.calendar import find_coverage, index_dates
-from pipeline_lib.sources.events import CONCEPTS
-from pipeline_lib.sources.source import value_counts
-from pipeline_lib.study.codes import CONCEPT_IDS
+from pipeline_lib.engine import EMBEDDED, Engine
+from pipeline_lib.onset import cohort as designs
+from pipeline_lib.onset.calendar import DAY, coverage_of, index_dates, uncovered
+from pipeline_lib.onset.outcome import OutcomeReview, unconfirmed
+from pipeline_lib.onset.plausibility import review_patients
+from pipeline_lib.sources.cleaning import KEPT, Cleaned
+from pipeline_lib.sources.merge import merge_patients
 from pipeline_lib.study.onset import OnsetStudy
-from pipeline_lib.workspace import Summary
+from pipeline_lib.workspace import Summary, Workspace
 
 
-def survey(study: OnsetStudy, name: str, rows: Mapping[str, pa.Table], whole: bool) -> Summary:
-    population, events = study.populations[name], rows["events"]
-    days = value_counts(events["date"])
-    months: Counter[str] = Counter()
-    for day, count in sorted(days.items()):
-        months[day[:7]] += count
+def survey(study: OnsetStudy, name: str, sources: Mapping[str, Cleaned], whole: bool) -> Summary:
+    population, patients, events = study.populations[name], sources["patients"], sources["events"]
+    labelled, outcome = population.role != "scoring", OutcomeReview(study.outcome, events)
+    outcome.require_none_lost()
+    people = merge_patients(patients.outputs[KEPT].to_table())[0]
+    matched = outcome.matching(outcome.codes)
 
-    # An ICD revision with no match is shown too, since that is usually an oversight.
-    systems = value_counts(events["system"])
-    matches = dict.fromkeys(systems.keys() & {"ICD9CM", "ICD10CM", *study.outcome.codes}, 0)
-    concepts = set(study.outcome.codes.get(CONCEPT_IDS, []))
-    for row in events.group_by(events.column_names[2:]).aggregate([([], "count_all")]).to_pylist():
-        patterns = study.outcome.codes.get(row["system"], [])
-        prefixes = tuple(pattern[:-1] for pattern in patterns if pattern.endswith("*"))
-        named = row["code"] in patterns or row["code"].startswith(prefixes)
-        if named or any(row.get(name) in concepts for name in CONCEPTS):
-            matches[row["system"]] = matches.get(row["system"], 0) + row["count_all"]
-
-    found: Summary = {
-        "patients": len(pc.unique(rows["patients"]["patient_id"])),
-        "events_by_system": systems,
-        "outcome_events": dict(sorted(matches.items())) or 0,
+    by_system = {
+        system: sum(months.values()) for system, months in events.summary["months"].items()
     }
+    # An ICD revision with no match is shown too, since that is usually an oversight.
+    matches = dict.fromkeys(by_system.keys() & {"ICD9CM", "ICD10CM", *study.outcome.codes}, 0)
+    for row in matched.to_pylist():
+        matches[row["system"]] = matches.get(row["system"], 0) + row["rows"]
+    found: Summary = {
+        "patients": len(people),
+        "events_by_system": by_system,
+        "outcome_events": dict(sorted(matches.items())) or 0,
+        "outcome_patterns": outcome.events_by_pattern(),
+        "problems": list(outcome.omissions()) if labelled else [],
+    }
+    if undated := len(outcome.undated()):
+        found["outcome_rows_without_a_day"] = undated
+    if labelled and not len(matched):
+        found["problems"].append("The outcome never occurs: none of `outcome.codes` matches.")
+    elif labelled and (problem := _unconfirmed(study, events, matched)):
+        found["problems"].append(problem)
+    if patients.whole:
+        counts = review_patients(people, patients, events, population).counts
+        found |= {"implausible_patients": counts} if any(counts.values()) else {}
     if whole or population.coverage:
-        coverage = find_coverage(days, population.coverage, None)
+        # A sample's months are thin wherever it ends.
+        coverage = coverage_of(population, events.summary, len(people) if whole else 0, None)
         found["coverage"] = f"{coverage.start} to {coverage.end}"
         found["stray_dates"] = coverage.stray_events
-        if population.role != "scoring":
-            found["index_dates"] = [str(day) for day in index_dates(study, coverage)]
-    return found | {"events_by_month": dict(months)}
+        found["thin_months"] = [f"{month:%Y-%m}" for month in coverage.thin]
+        days = index_dates(study, coverage) if labelled else [coverage.end + DAY]
+        found |= {"index_dates": list(map(str, days))} if labelled else {}
+        found |= {"warning": text} if (text := uncovered(study, coverage, days, labelled)) else {}
+    months: Counter[str] = sum(map(Counter, events.summary["months"].values()), Counter())
+    return found | {"events_by_month": dict(sorted(months.items()))}
+
+
+def _unconfirmed(study: OnsetStudy, events: Cleaned, matched: pa.Table) -> str | None:
+    if study.outcome.confirm.encounters == 1:
+        return None
+    rows = events.outputs[KEPT].to_table(filter=pc.field("code").isin(matched["code"]))
+    with tempfile.TemporaryDirectory() as folder, Engine(EMBEDDED, Workspace(folder)) as engine:
+        frame = engine.spark.createDataFrame(rows)
+        onsets = designs.onsets(frame, study.outcome, matched).select("confirmed").toArrow()
+    return unconfirmed(study.outcome, len(onsets), pc.sum(onsets["confirmed"]).as_py())

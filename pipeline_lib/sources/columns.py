@@ -27,7 +27,16 @@ class Wanted:
     if_present: frozenset[str] = field(default_factory=frozenset)
     # Athena's vocabulary files have tabs between cells, and unpaired quotation marks inside them.
     quoted_tabs: bool = True
-    remedy: str = "Map it under `columns` in the study file."
+    remedy: str = (
+        "Map it under `columns` in the study file. If it lies in another table or has to be "
+        "worked out, as a birth date from an age, write a `select`, such as "
+        "`select: SELECT *, year::int - age::int AS birth_date FROM patients`."
+    )
+    # A workbook's sheets to read, and the study's other tables, whose sheets it may also hold.
+    worksheets: Sequence[str] | None = None
+    others: Sequence["Wanted"] = ()
+    # For a query: every column is read under its own header, and `headers` only find the line.
+    everything: bool = False
 
     def positions(self, headers: Sequence[str]) -> dict[str, list[int]]:
         have = [plain(header) for header in headers]
@@ -42,7 +51,15 @@ class Wanted:
     def count(self, headers: Sequence[str]) -> int:
         return sum(map(bool, self.positions(headers).values()))
 
+    def fits(self, headers: Sequence[str]) -> bool:
+        """Whether every column that is needed is there."""
+        absent = {name for name, found in self.positions(headers).items() if not found}
+        return absent <= self.optional | self.if_present
+
     def locate(self, headers: Sequence[str]) -> dict[str, list[int]]:
+        if self.everything:
+            named = [header.strip() for header in headers if header.strip()]
+            return Wanted({header: header for header in named}).locate(headers)
         found = self.positions(headers)
         claimed = {at for positions in found.values() for at in positions}
         spare = any(header.strip() for at, header in enumerate(headers) if at not in claimed)

@@ -107,7 +107,7 @@ class DelimitedSheet(Sheet):
         if usable:
             yield self._rows_of_lists(usable)
         if too_long:
-            yield self._rows_of_lists(too_long, "more cells than the header has")
+            yield self._unusable_rows(too_long, "more cells than the header has")
 
     def _check_quotes(self, number: int, last_cell: str) -> None:
         rows_inside = last_cell.strip().splitlines()[1:]

@@ -1,53 +1,42 @@
-"""The events table. A raw row lists its `codings`, and gives an event for each."""
+"""The events table. A raw row lists its `codings`, and gives an event for each code in them."""
 
 import re
-import unicodedata
-from dataclasses import replace
-from functools import lru_cache
+from datetime import date
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_lib.errors import InputError
-from pipeline_lib.sources.sieve import ROUNDED, Shape, Sieve, schema
-from pipeline_lib.sources.values import as_text, flags, map_distinct, packed
-from pipeline_lib.study.codes import MIXED, normalise_code, normalise_system
+from pipeline_lib.sources.codings import (
+    BLANK_VERSION,
+    ERAS,
+    ICD9,
+    ICD10,
+    NO_WAY_TO_TELL,
+    Coding,
+    read_coding,
+    review,
+)
+from pipeline_lib.sources.dates import REAL_YEARS, period_of
+from pipeline_lib.sources.sheet import LINE
+from pipeline_lib.sources.sieve import HARMLESS, Shape, Sieve, schema
+from pipeline_lib.sources.values import as_text, count_rows, flags, map_distinct, packed
 
 # A raw table has one of these columns if it can tell ICD-9 from ICD-10.
 VERSION, ICD10_FROM = "version", "icd10_from"
-ICD9, ICD10, BLANK_VERSION, NO_WAY_TO_TELL = ERAS = range(4)
 # CMS writes 0 for ICD-10.
 _ERA_OF_VERSION = {"9": ICD9, "09": ICD9, "10": ICD10, "0": ICD10}
-HOW_TO_TELL = (
-    "Map the column under `codes` as ICD (or ICDProc), and either map `version` under `columns` or "
-    "state the change-over, such as `icd10_from: 2015-10-01`."
-)
-Coding = tuple[str | None, str | None, str | None]
+CONCEPTS = ["concept_id", "source_concept_id"]
+STANDARD = ["standard_system", "standard_code"]
+SUSPECTED = "suspected"
 
-
-@lru_cache(maxsize=500_000)
-def _coding(system: str | None, code: str | None, era: int) -> Coding:
-    """The system, the code, and the fault if there is one. A blank cell is no fault."""
-    if code is None:
-        return None, None, None
-    if system is None:
-        return None, None, "no code system"
-    if "\n" in code:
-        raise InputError("a code spans lines. Look for a stray quotation mark.")
-    if re.match(ROUNDED, code):
-        return None, None, "code rounded by a spreadsheet"
-    system = normalise_system(unicodedata.normalize("NFKC", system))
-    if system.isdigit() or (system in MIXED and era == NO_WAY_TO_TELL):
-        raise InputError(f"the system '{system}' does not say which ICD this is. {HOW_TO_TELL}")
-    if system in MIXED:
-        if era == BLANK_VERSION:
-            return None, None, "no ICD version"
-        system = MIXED[system][era]
-    code = normalise_code(system, unicodedata.normalize("NFKC", code))
-    if system.startswith("ICD") and re.search(r"[,;|\s]", code):
-        return None, None, "several codes or free text in one cell"
-    return system, code, None
+# The by-products. `codes` counts each distinct code, and `seen` has each patient's last day.
+CODES, SEEN = "codes", "seen"
+# `undated` has the codes whose row lacks only a day, and `unread` the text of other unusable ones.
+UNDATED, UNREAD = "undated", "unread"
+_PERIOD = pa.struct({"earliest": pa.date32(), "latest": pa.date32()})
+_PLACEHOLDER = date(REAL_YEARS.stop, 1, 1)
 
 
 def _eras(sieve: Sieve, days: pa.Array, rows: np.ndarray) -> np.ndarray | int:
@@ -73,40 +62,126 @@ def _distinct_codings(cells: pa.Array, eras: np.ndarray | int) -> tuple[list[Cod
     encoded = pc.dictionary_encode(keys)
     systems, codes = spellings
     parts = np.unravel_index(encoded.dictionary.to_numpy(), (len(ERAS), len(systems), len(codes)))
-    distinct = [_coding(systems[s], codes[c], int(era)) for era, s, c in zip(*parts, strict=True)]
+    distinct = [
+        read_coding(systems[s], codes[c], int(era)) for era, s, c in zip(*parts, strict=True)
+    ]
     return distinct, encoded.indices.to_numpy()
 
 
-def _events(sieve: Sieve) -> pa.Table:
-    ids, days = sieve.identifier("patient_id"), sieve.date("date")
+def _events(extra: list[str], sieve: Sieve) -> pa.Table:
+    ids = sieve.identifier("patient_id")
+    identified = sieve.kept
+    days = sieve.date("date")
+    dated = sieve.kept
     rows = pc.list_parent_indices(sieve["codings"]).to_numpy()
     distinct, which = _distinct_codings(sieve["codings"].flatten(), _eras(sieve, days, rows))
-    system, code, fault = (pa.array([one[at] for one in distinct], pa.string()) for at in range(3))
 
-    def rows_with(marked: pa.Array) -> np.ndarray:
+    def rows_with(marked: list[bool]) -> np.ndarray:
         found = np.zeros(len(ids), bool)
-        found[rows[flags(marked).take(which)]] = True
+        found[rows[np.array(marked, bool)[which]]] = True
         return found
 
-    for reason in pc.unique(fault.drop_null()).to_pylist():
-        sieve.drop(rows_with(pc.equal(fault, reason)), reason)
-    sieve.drop(~rows_with(code.is_valid()), "no code")
-    if code.null_count or not sieve.kept.all():
-        events = flags(code.is_valid()).take(which) & sieve.kept[rows]
-        rows, which = rows[events], which[events]
-    columns = [ids.take(rows), days.take(rows), packed(system, which), packed(code, which)]
-    concepts = {name: sieve[name].take(rows) for name in CONCEPTS if name in sieve.raw.column_names}
-    return pa.table(dict(zip(EVENTS.schema.names, columns, strict=True)) | concepts)
+    # A row with one bad cell is listed as dropped, and its other codes count all the same.
+    for fault in sorted({one.fault for one in distinct if one.fault}):
+        sieve.drop(rows_with([one.fault == fault for one in distinct]), fault)
+    sieve.drop(~rows_with([bool(one.codes) for one in distinct]), "no code")
+    usable = which if dated.all() else which[dated[rows]]
+    for coding, count in zip(distinct, np.bincount(usable).tolist(), strict=False):
+        sieve.findings[coding] += count
+    if not sieve.kept.all():
+        sieve.by_products[UNREAD] = _unread(sieve, identified, distinct, rows, which)
+
+    rows, system, code = _each_code(distinct, rows, which)
+    columns = {"patient_id": ids.take(rows), "date": days.take(rows), "system": system}
+    events = pa.table(columns | {"code": code} | {n: sieve[n].take(rows) for n in extra})
+    # 9999-12-31 says no more than a blank does.
+    undated = (identified & ~dated) | (dated & flags(pc.greater_equal(days, _PLACEHOLDER)))
+    if undated.any():
+        periods = map_distinct(sieve["date"].take(rows[undated[rows]]), period_of, _PERIOD)
+        doubtful = events.filter(undated[rows]).drop_columns("date")
+        for name, bounds in zip(_PERIOD.names, periods.flatten(), strict=True):
+            doubtful = doubtful.append_column(name, bounds)
+        sieve.by_products[UNDATED] = doubtful
+    if not dated.all():
+        events = events.filter(dated[rows])
+    sieve.by_products[CODES] = count_rows(events.drop_columns(["patient_id", "date"]))
+    sieve.by_products[SEEN] = last_seen(events)
+    return events
 
 
-CONCEPTS = ["concept_id", "source_concept_id"]
-EVENTS = Shape(
-    "events",
-    schema(patient_id="str", date="date32", system="str", code="str"),
-    _events,
-    repetitive=("patient_id", "system", "code", *CONCEPTS),
-)
-OMOP_EVENTS = replace(EVENTS, schema=pa.schema([*EVENTS.schema, *((n, "str") for n in CONCEPTS)]))
+def _each_code(
+    distinct: list[Coding], rows: np.ndarray, which: np.ndarray
+) -> tuple[np.ndarray, pa.Array, pa.Array]:
+    """The row, the system and the code of each code in the cells."""
+    sizes = np.array([len(one.codes) for one in distinct], np.int32)
+    if (sizes != 1).any():
+        firsts, each = np.cumsum(sizes) - sizes, sizes[which]
+        rows = rows.repeat(each)
+        which = (firsts[which] - (np.cumsum(each) - each)).repeat(each) + np.arange(len(rows))
+    pairs = [pair for one in distinct for pair in one.codes]
+    system, code = (pa.array([pair[at] for pair in pairs], pa.string()) for at in (0, 1))
+    return rows, packed(system, which), packed(code, which)
+
+
+def _unread(
+    sieve: Sieve,
+    identified: np.ndarray,
+    distinct: list[Coding],
+    rows: np.ndarray,
+    which: np.ndarray,
+) -> pa.Table:
+    """Whatever might be a code, and was lost for another reason than its date."""
+    reasons = np.array([*sieve.reasons, ""])[sieve.verdicts]
+    malformed = flags(sieve[LINE].is_valid())
+    faulty = np.array([bool(one.fault) for one in distinct], bool)[which]
+    lost = (faulty | ~identified[rows]) & ~(np.isin(reasons, list(HARMLESS)) | malformed)[rows]
+    cells = [distinct[at] for at in which[lost]]
+    at = np.append(rows[lost], np.flatnonzero(malformed))
+    return pa.table(
+        {
+            "file": sieve["file"].take(at),
+            "row": sieve["row"].take(at),
+            "reason": pa.array(reasons[at], pa.string()),
+            "system": [one.stated_system for one in cells] + [None] * malformed.sum(),
+            "text": [one.written for one in cells] + sieve[LINE].drop_null().to_pylist(),
+        }
+    )
+
+
+def last_seen(events: pa.Table) -> pa.Table:
+    """Each patient's number of events, and their last day other than a placeholder."""
+    ids = pc.dictionary_encode(events["patient_id"].combine_chunks())
+    patients, never = ids.indices.to_numpy(), np.iinfo(np.int32).min
+    days = events["date"].cast(pa.int32()).to_numpy()
+    last = np.full(len(ids.dictionary), never, np.int32)
+    np.maximum.at(
+        last, patients, np.where(days < (_PLACEHOLDER - date(1970, 1, 1)).days, days, never)
+    )
+    counts = np.bincount(patients, minlength=len(last))
+    columns = [ids.dictionary, pa.array(last, mask=last == never).cast(pa.date32()), counts]
+    return pa.table(columns, ["patient_id", "last_day", "events"]).filter(counts > 0)
+
+
+def _shape(**extra: str) -> Shape:
+    codes = {"system": "str", "code": "str"} | extra
+    return Shape(
+        "events",
+        schema(patient_id="str", date="date32", **codes),
+        partial(_events, list(extra)),
+        repetitive=("patient_id", *(name for name, kind in codes.items() if kind == "str")),
+        by_products={
+            CODES: schema(**codes, rows="int64"),
+            SEEN: schema(part="str", patient_id="str", last_day="date32", events="int64"),
+            UNDATED: schema(patient_id="str", **codes, earliest="date32", latest="date32"),
+            UNREAD: schema(file="str", row="int64", reason="str", system="str", text="str"),
+        },
+        review=review,
+    )
+
+
+EVENTS = _shape()
+OMOP_EVENTS = _shape(**dict.fromkeys([*CONCEPTS, *STANDARD], "str"))
+FHIR_EVENTS = _shape(**{SUSPECTED: "bool"})
 
 
 def codings(*columns: tuple[pa.Array, pa.Array]) -> pa.Array:

@@ -1,188 +1,188 @@
 """FHIR R4, as bulk NDJSON or as bundles: Patient, Encounter, Condition and Procedure."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.sources.events import EVENTS
-from pipeline_lib.sources.files import JSON_LINES, list_files, open_text, suffix_of
-from pipeline_lib.sources.json_files import NOT_JSON, json_lines, parse_object
+from pipeline_lib.sources.events import FHIR_EVENTS, SUSPECTED
+from pipeline_lib.sources.fhir_files import Entry, entries, every, get, text
+from pipeline_lib.sources.fhir_history import current
+from pipeline_lib.sources.files import JSON_LINES, File, suffix_of
+from pipeline_lib.sources.json_files import NOT_JSON
+from pipeline_lib.sources.listing import list_files
 from pipeline_lib.sources.people import PATIENTS
-from pipeline_lib.sources.sieve import Shape, schema
-from pipeline_lib.sources.source import RETRACTED, Piece, Source
-from pipeline_lib.storage import Place
+from pipeline_lib.sources.sheet import BATCH_ROWS, LINE
+from pipeline_lib.sources.sieve import RETRACTED, Shape, schema
+from pipeline_lib.sources.source import Piece, Source
+from pipeline_lib.study.codes import normalise_system
 from pipeline_lib.study.onset import OnsetPopulation
 
-MAX_BUNDLE = 512 << 20
-Resource = dict[str, Any]
-SYSTEMS = {
-    "snomed.info/sct": "SNOMED",
-    "2.16.840.1.113883.6.96": "SNOMED",
-    "sid/icd-9-cm": "ICD9CM",
-    "2.16.840.1.113883.6.103": "ICD9CM",
-    "2.16.840.1.113883.6.104": "ICD9Proc",
-    "sid/icd-10": "ICD10CM",
-    "2.16.840.1.113883.6.90": "ICD10CM",
-    "coding/icd10": "ICD10PCS",
-    "2.16.840.1.113883.6.4": "ICD10PCS",
-    "ama-assn.org/go/cpt": "CPT4",
-    "2.16.840.1.113883.6.12": "CPT4",
-    "hcpcs": "HCPCS",
-}
-_SYSTEM = re.compile(f"({'|'.join(map(re.escape, SYSTEMS))})(?![0-9])")
 RACES = {"2106-3": "white", "2054-5": "black", "2028-9": "asian", "1002-5": "native"}
 NEVER_HAPPENED = {"entered-in-error", "refuted", "cancelled", "planned", "not-done", "preparation"}
+NOT_ESTABLISHED = {"differential", "provisional", "unconfirmed"}
 # When it was recorded comes first: a model cannot know of a condition before that.
 DATES = {
     "Condition": ["recordedDate", "onsetDateTime", "onsetPeriod.start"],
     "Procedure": ["performedDateTime", "performedPeriod.start"],
     "Encounter": ["period.start"],
 }
-RAW_PATIENTS = schema(row="int64", problem="str", **dict.fromkeys(PATIENTS.schema.names, "str"))
-RAW_EVENTS = schema(
-    row="int64",
-    problem="str",
-    patient_id="str",
-    date="str",
+# FHIR gives ICD's diagnoses and its procedures one address.
+PROCEDURES = {"ICD9CM": "ICD9Proc", "ICD10CM": "ICD10PCS"}
+_COLUMNS = {
+    PATIENTS.name: PATIENTS.schema.names,
+    FHIR_EVENTS.name: ["patient_id", "date", "codings", SUSPECTED],
+}
+# One row for a resource of any kind. For each kind that is not read, one row has a `count`.
+RAW = schema(
+    **dict.fromkeys(["file", "part", "problem", LINE, "kind", "id", "urn"], "str"),
+    **dict.fromkeys(["updated", "version_id", "replaced_by", "encounter", "date"], "str"),
+    **dict.fromkeys(PATIENTS.schema.names, "str"),
+    **dict.fromkeys(["row", "count"], "int64"),
+    **dict.fromkeys(["deleted", SUSPECTED], "bool"),
+    replaces=pa.list_(pa.string()),
     codings=pa.list_(pa.struct({"system": pa.string(), "code": pa.string()})),
 )
 
 
 def fhir_sources(population: OnsetPopulation) -> list[Source]:
-    listed = list_files([population.path or ""])
-    files = [file for file in listed if suffix_of(file) in (".json", *JSON_LINES)]
-    if not files:
-        raise InputError(f"{population.path} holds no FHIR files: .ndjson, or bundles as .json.")
+    listing = list_files([population.path or ""])
+    for file in listing.files:
+        if suffix_of(file) not in (".json", *JSON_LINES):
+            raise InputError(
+                f"{file}: FHIR is read as .ndjson, or as bundles in .json. Convert this file, move "
+                "it away, or name the others with a glob such as *.ndjson."
+            )
 
-    def source(shape: Shape, raw: pa.Schema, kinds: list[str], convert: Callable) -> Source:
-        read = partial(_read, population.encoding, raw, kinds, convert)
-        pieces = [Piece(file, partial(read, file)) for file in files]
-        return Source(shape, files, "fhir", lambda: pieces, population)
+    def source(shape: Shape, kinds: list[str]) -> Source:
+        read = partial(_read, population.encoding, kinds, population.path or "")
+        pieces = [Piece(str(file), partial(read, file)) for file in listing.files]
+        left_out = listing.left_out if shape is FHIR_EVENTS else {}
+        resolve = partial(_resolve, shape.name)
+        return Source(shape, listing.files, "fhir", lambda: pieces, population, left_out, resolve)
 
-    return [
-        source(PATIENTS, RAW_PATIENTS, ["Patient"], _patient),
-        source(EVENTS, RAW_EVENTS, list(DATES), _event),
-    ]
+    return [source(PATIENTS, ["Patient"]), source(FHIR_EVENTS, ["Patient", *DATES])]
 
 
-def _read(
-    encoding: str, raw: pa.Schema, kinds: list[str], convert: Callable, file: Place
-) -> Iterator[pa.Table]:
+def _read(encoding: str, kinds: list[str], export: str, file: File) -> Iterator[pa.Table]:
+    # A bundle holds too few rows to be judged alone.
+    place = {"file": str(file), "part": str(file) if suffix_of(file) in JSON_LINES else export}
+
     def rows() -> Iterator[dict[str, Any]]:
-        for number, document in _documents(file, encoding, kinds):
-            if document is None:
-                yield {"row": number, "problem": NOT_JSON}
-                continue
-            for offset, (resource, ids) in enumerate(_resources(document)):
-                if resource.get("resourceType") in kinds:
-                    yield {"row": number + offset} | convert(resource, ids)
+        others: Counter[str] = Counter()
+        for number, entry in entries(file, encoding, kinds, others):
+            found = {"problem": NOT_JSON, LINE: entry} if isinstance(entry, str) else _row(entry)
+            yield place | {"row": number, "deleted": False} | found
+        yield from (place | {"kind": kind, "count": count} for kind, count in others.items())
+        yield place  # so that a file of no resources has a table too
 
     remaining = rows()
     while batch := list(islice(remaining, 50_000)):
-        yield pa.Table.from_pylist(batch, raw)
+        yield pa.Table.from_pylist(batch, RAW)
 
 
-def _documents(
-    file: Place, encoding: str, kinds: list[str]
-) -> Iterator[tuple[int, Resource | None]]:
-    if suffix_of(file) in JSON_LINES:
-        # Most of an export is other resources, which are not worth parsing.
-        mention = re.compile("|".join(f'"{kind}"' for kind in kinds))
-        for number, line in json_lines(file, encoding):
-            if not (line.startswith("{") and line.endswith("}")) or mention.search(line):
-                yield number, parse_object(line)
-        return
-    with open_text(file, encoding) as stream:
-        text = stream.read(MAX_BUNDLE)
-    if len(text) == MAX_BUNDLE:
-        raise InputError(f"a bundle may be {MAX_BUNDLE >> 20} MiB at most. Use a bulk export.")
-    if (document := parse_object(text.lstrip("\ufeff"))) is None:
-        raise InputError("not a JSON object. If it has a resource on each line, call it .ndjson.")
-    yield 1, document
+def _resolve(table: str, raw: pa.Table) -> list[Piece]:
+    unread = (
+        raw.select(["kind", "count"]).drop_null().group_by("kind").aggregate([("count", "sum")])
+    )
+    left_out = {
+        f"{row['kind']} ({row['count_sum']:,})": "resource types that are not read"
+        for row in unread.to_pylist()
+    }
+    rows = current(raw.filter(pc.field("row").is_valid()))
+    of_patient = pc.field("kind") == "Patient"
+    # A broken line may have been of either table, and is counted once.
+    rows = rows.filter(of_patient if table == PATIENTS.name else ~of_patient | of_patient.is_null())
+    rows = rows.select(["part", "file", "row", "problem", LINE, *_COLUMNS[table]]).sort_by("part")
+    pieces = [Piece("", partial(iter, []), left_out if table == FHIR_EVENTS.name else {})]
+    start = 0
+    for part, count in zip(*pc.value_counts(rows["part"]).flatten(), strict=True):
+        own = rows.drop_columns("part").slice(start, count.as_py())
+        batches = [own.slice(at, BATCH_ROWS) for at in range(0, len(own), BATCH_ROWS)]
+        pieces.append(Piece(part.as_py(), partial(iter, batches)))
+        start += len(own)
+    return pieces
 
 
-def _resources(document: Resource) -> Iterator[tuple[Resource, dict[str, str]]]:
-    """Each resource, with the ids that its bundle's `fullUrl`s stand for."""
-    if document.get("resourceType") != "Bundle":
-        yield document, {}
-        return
-    entries = [
-        (_text(entry, "fullUrl"), _get(entry, "resource")) for entry in _all(document, "entry")
-    ]
-    entries = [(url, resource) for url, resource in entries if isinstance(resource, dict)]
-    for url, resource in entries:
-        resource.setdefault("id", _id_in(url))
-    ids = {url: _text(resource, "id") or "" for url, resource in entries if url}
-    for _, resource in entries:
-        yield from _resources(resource) if "entry" in resource else [(resource, ids)]
+def _row(entry: Entry) -> dict[str, Any]:
+    resource = entry.resource
+    identity = {
+        "kind": resource["resourceType"],
+        "id": text(resource, "id"),
+        "urn": entry.url if (entry.url or "").startswith("urn:") else None,
+        "updated": text(resource, "meta.lastUpdated"),
+        "version_id": text(resource, "meta.versionId"),
+        "deleted": entry.deleted,
+    }
+    if entry.deleted:
+        return identity
+    return identity | (_patient(entry) if identity["kind"] == "Patient" else _event(entry))
 
 
-def _get(value: Any, path: str) -> Any:
-    for key in path.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def _text(value: Any, path: str) -> str | None:
-    return found if isinstance(found := _get(value, path), str) else None
-
-
-def _all(value: Any, path: str) -> list[Any]:
-    return found if isinstance(found := _get(value, path), list) else []
-
-
-def _id_in(reference: str | None) -> str | None:
-    match = re.search(r"(?:^urn:uuid:|Patient/)([^/?]+)(/_history/.*)?$", reference or "")
-    return match[1] if match else None
-
-
-def _patient(patient: Resource, _: dict[str, str]) -> dict[str, Any]:
+def _patient(entry: Entry) -> dict[str, Any]:
+    patient = entry.resource
     races = [
-        _get(part, "valueCoding")
-        for extension in _all(patient, "extension")
-        if str(_get(extension, "url")).endswith("us-core-race")
-        for part in _all(extension, "extension")
-        if _get(part, "url") == "ombCategory"
+        get(part, "valueCoding")
+        for extension in every(patient, "extension")
+        if str(get(extension, "url")).endswith("us-core-race")
+        for part in every(extension, "extension")
+        if get(part, "url") == "ombCategory"
     ]
-    died = _text(patient, "deceasedDateTime")
+
+    def linked(how: str) -> list[str]:
+        links = [link for link in every(patient, "link") if get(link, "type") == how]
+        ids = (Entry(link, ids=entry.ids).id_at("other.reference", "Patient") for link in links)
+        return list(filter(None, ids))
+
+    died = text(patient, "deceasedDateTime")
     return {
         "problem": "dead, with no date" if patient.get("deceasedBoolean") and not died else None,
-        "patient_id": _text(patient, "id"),
-        "birth_date": _text(patient, "birthDate"),
-        "sex": _text(patient, "gender"),
-        "race": RACES.get(_text(races[0], "code") or "", _text(races[0], "display"))
+        "patient_id": text(patient, "id"),
+        "birth_date": text(patient, "birthDate"),
+        "sex": text(patient, "gender"),
+        "race": RACES.get(text(races[0], "code") or "", text(races[0], "display"))
         if races
         else None,
         "death_date": died,
+        "replaced_by": next(iter(linked("replaced-by")), None),
+        "replaces": linked("replaces") or None,
     }
 
 
-def _event(resource: Resource, ids: dict[str, str]) -> dict[str, Any]:
-    kind, subject = resource["resourceType"], _text(resource, "subject.reference")
-    verdicts = [_text(coding, "code") for coding in _all(resource, "verificationStatus.coding")]
-    verdicts += [_text(resource, "status"), _text(resource, "verificationStatus")]
+def _event(entry: Entry) -> dict[str, Any]:
+    resource = entry.resource
+    kind = resource["resourceType"]
+    verdicts = {text(coding, "code") for coding in every(resource, "verificationStatus.coding")}
+    verdicts |= {text(resource, "status"), text(resource, "verificationStatus")}
     if kind == "Encounter":
-        codings = [{"system": "VISIT", "code": _text(resource, "class.code") or "unknown"}]
+        codings = [{"system": "VISIT", "code": text(resource, "class.code") or "unknown"}]
     else:
         codings = [
-            {"system": _system(_text(coding, "system"), kind), "code": _text(coding, "code") or ""}
-            for coding in _all(resource, "code.coding")
+            {"system": _system(text(coding, "system"), kind), "code": text(coding, "code") or ""}
+            for coding in every(resource, "code.coding")
         ]
+    day = next(filter(None, (text(resource, path) for path in DATES[kind])), None)
     return {
-        "problem": RETRACTED if NEVER_HAPPENED.intersection(verdicts) else None,
-        "patient_id": ids.get(subject or "") or _id_in(subject),
-        "date": next(filter(None, (_text(resource, path) for path in DATES[kind])), None),
+        "problem": RETRACTED if NEVER_HAPPENED & verdicts else None,
+        "patient_id": entry.id_at("subject.reference", "Patient"),
+        "date": day or _contained_encounter_date(entry),
+        "encounter": None if day else entry.id_at("encounter.reference", "Encounter"),
         "codings": codings,
+        SUSPECTED: bool(NOT_ESTABLISHED & verdicts),
     }
+
+
+def _contained_encounter_date(entry: Entry) -> str | None:
+    reference = text(entry.resource, "encounter.reference")
+    held = [one for one in every(entry.resource, "contained") if f"#{get(one, 'id')}" == reference]
+    return text(held[0], "period.start") if held else None
 
 
 def _system(url: str | None, kind: str) -> str:
-    match = _SYSTEM.search((url or "").lower())
-    system = SYSTEMS[match[1]] if match else url or "UNMAPPED"
-    # FHIR has one address for ICD-9-CM's diagnoses and its procedures.
-    return "ICD9Proc" if (system, kind) == ("ICD9CM", "Procedure") else system
+    system = normalise_system(url or "UNMAPPED")
+    return PROCEDURES.get(system, system) if kind == "Procedure" else system

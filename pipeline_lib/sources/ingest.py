@@ -5,56 +5,92 @@ files and mishandle encodings. They also write their own part, so the data is pa
 """
 
 import logging
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
+from os.path import commonprefix
 
+import pyarrow as pa
+
+from pipeline_lib import workers
 from pipeline_lib.engine import Engine
 from pipeline_lib.privacy import shown
+from pipeline_lib.sources.archives import ZipPath
+from pipeline_lib.sources.cleaning import (
+    DROPPED,
+    KEPT,
+    Cleaned,
+    cleaned,
+    outputs_of,
+    raw_tables,
+    require_usable,
+)
 from pipeline_lib.sources.digests import digests
+from pipeline_lib.sources.files import stored_files
 from pipeline_lib.sources.sieve import Shape
-from pipeline_lib.sources.source import DROPPED, Piece, Source, Tally, cleaned
-from pipeline_lib.storage import Place, parquet_writer, read_parquet, remove, write_parquet
+from pipeline_lib.sources.source import Piece, Source
+from pipeline_lib.sources.tally import Tally
+from pipeline_lib.sources.values import gathered
+from pipeline_lib.storage import Place, open_dataset, parquet_writer, read_parquet, write_parquet
 from pipeline_lib.study.base import Population
-from pipeline_lib.workers import check_in
 from pipeline_lib.workspace import Summary, Table
 
 log = logging.getLogger(__name__)
-LOGIC = ["sources", "icd.py", "study/codes.py", "study/headings.py"]
+LOGIC = ["sources", "icd.py", "study/codes.py", "study/headings.py", "study/labels.py"]
+MOST_NAMES = 60
 
 
 def ingest(source: Source, engine: Engine) -> Table:
-    merge = source.shape.merge
+    shape, population = source.shape, source.population
 
     def write(folder: Place) -> Summary:
-        rows = folder.with_name("rows") if merge else folder
-        dropped = folder.with_name("dropped")
+        folders = _folders(shape, folder)
+        pieces = (
+            source.resolve(_all_raw_rows(source, engine)) if source.resolve else source.pieces()
+        )
         tasks = [
-            partial(
-                _write_part, source.shape, source.population, pieces, rows / name, dropped / name
-            )
-            for number, pieces in enumerate(_shares(source.pieces(), engine.most_tasks))
-            for name in [f"part-{number:05}.parquet"]
+            partial(_write_part, shape, population, share, folders, f"part-{number:05}.parquet")
+            for number, share in enumerate(_shares(pieces, engine.most_tasks))
         ]
         tally = Tally()
-        for summary in engine.run_tasks(tasks, source.is_parsed_in_python):
-            tally.add(summary)
-        tally.require_usable(source, dropped)
-        if not merge:
+        if source.resolve:  # the pieces are in this process's memory
+            replies = workers.results(workers.on_threads(tasks))
+        else:
+            replies = engine.run_tasks(tasks, source.is_parsed_in_python)
+        for reply in replies:
+            tally.add(reply)
+        require_usable(source, tally, folders[DROPPED])
+        if not shape.merge:
             return tally.summary()
-        merged, facts = merge(read_parquet(rows))
+        merged, facts = shape.merge(read_parquet(folders[KEPT]))
         write_parquet(folder / "merged.parquet", merged)
-        remove(rows)
         return tally.summary() | facts
 
-    reading = source.population.model_dump(
-        include={"format", "encoding", "date_format", "max_dropped"}
-    )
-    inputs = [digests(source.files, engine.workspace), source.settings, reading]
-    table = engine.workspace.stage(source.shape.name, inputs, LOGIC, write)
+    reading = population.model_dump(include={"format", "encoding", "date_format", "max_dropped"})
+    stored = list(dict.fromkeys(one for file in source.files for one in stored_files(file)))
+    content = dict(zip(stored, digests(stored, engine.workspace), strict=True))
+    files = [
+        [isinstance(file, ZipPath) and file.member, *map(content.get, stored_files(file))]
+        for file in source.files
+    ]
+    table = engine.workspace.stage(shape.name, [files, source.settings, reading], LOGIC, write)
     log.info("  %s", quality_line(table.name, table.summary))
     if table.summary["dropped"]:
-        log.info("    dropped rows: %s", table.path.with_name("dropped"))
+        log.info("    dropped rows: %s", table.path.with_name(DROPPED))
+    for line in left_out_lines({**source.left_out, **table.summary["left_out"]}):
+        log.info("    %s", line)
     return table
+
+
+def _folders(shape: Shape, data: Place) -> dict[str, Place]:
+    beside = {name: data.with_name(name) for name in outputs_of(shape)}
+    return beside if shape.merge else beside | {KEPT: data}
+
+
+def as_cleaned(table: Table, shape: Shape) -> Cleaned:
+    outputs = {name: open_dataset(folder) for name, folder in _folders(shape, table.path).items()}
+    return Cleaned(table.summary, outputs)
 
 
 def quality_line(name: str, summary: Summary) -> str:
@@ -70,26 +106,57 @@ def quality_line(name: str, summary: Summary) -> str:
     )
 
 
+def left_out_lines(left_out: Mapping[str, str]) -> list[str]:
+    """A line for each reason, with the folder that its names share given once."""
+    by_reason = defaultdict(list)
+    for name, reason in sorted(left_out.items()):
+        by_reason[reason].append(name)
+    lines = []
+    for reason, names in by_reason.items():
+        folder = commonprefix(names).rpartition("/")[0]  # noqa: RUF071 - names may be s3://
+        short = ", ".join(name.removeprefix(f"{folder}/") for name in names[:MOST_NAMES])
+        more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
+        lines.append(f"left out ({reason}): {short}{more}" + f" in {folder}" * bool(folder))
+    return lines
+
+
 def _shares(pieces: list[Piece], most: int) -> list[list[Piece]]:
     """Runs of neighbours, so that thousands of small files do not become thousands of parts."""
     count = min(len(pieces), most)
     return [pieces[len(pieces) * n // count : len(pieces) * (n + 1) // count] for n in range(count)]
 
 
+def _all_raw_rows(source: Source, engine: Engine) -> pa.Table:
+    with engine.workspace.scratch() as scratch:
+        tasks = [
+            partial(_write_raw, share, source.population.encoding, scratch, number)
+            for number, share in enumerate(_shares(source.pieces(), engine.most_tasks))
+        ]
+        engine.run_tasks(tasks, source.is_parsed_in_python)
+        return read_parquet(scratch)
+
+
+def _write_raw(pieces: Sequence[Piece], encoding: str, folder: Place, number: int) -> None:
+    tables = (raw for piece in pieces for raw in raw_tables(piece, encoding))
+    for batch, table in enumerate(gathered(tables, 100_000)):
+        workers.check_in()
+        write_parquet(folder / f"{number:05}-{batch:06}.parquet", table)
+
+
 def _write_part(
     shape: Shape,
     population: Population,
     pieces: Sequence[Piece],
-    kept_file: Place,
-    dropped_file: Place,
+    folders: Mapping[str, Place],
+    file_name: str,
 ) -> Summary:
     tally = Tally()
-    with (
-        parquet_writer(kept_file, shape.packed) as keep,
-        parquet_writer(dropped_file, DROPPED) as drop,
-    ):
-        for kept, dropped in cleaned(shape, population, pieces, tally):
-            check_in()
-            keep(kept)
-            drop(dropped)
-    return tally.summary()
+    with ExitStack() as stack:
+        writers = {
+            name: stack.enter_context(parquet_writer(folders[name] / file_name, schema))
+            for name, schema in outputs_of(shape).items()
+        }
+        for name, table in cleaned(shape, population, pieces, tally):
+            workers.check_in()
+            writers[name](table)
+    return vars(tally)

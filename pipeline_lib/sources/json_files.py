@@ -7,9 +7,8 @@ from typing import Any
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources.columns import plain
-from pipeline_lib.sources.files import open_text
+from pipeline_lib.sources.files import File, open_text
 from pipeline_lib.sources.sheet import Rows, Sheet
-from pipeline_lib.storage import Place
 
 MAX_LINE = 16 << 20
 NOT_JSON = "not a JSON object"
@@ -17,7 +16,7 @@ NOT_JSON = "not a JSON object"
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 
 
-def json_lines(file: Place, encoding: str) -> Iterator[tuple[int, str]]:
+def json_lines(file: File, encoding: str) -> Iterator[tuple[int, str]]:
     """The number and the text of each line that is not blank."""
     with open_text(file, encoding) as text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
@@ -57,14 +56,14 @@ class JsonLinesSheet(Sheet):
         def lines() -> Iterator[tuple[int, list[str]]]:
             for number, line in json_lines(self.file, self.encoding):
                 if (record := parse_object(line)) is None:
-                    broken[number] = [""]
+                    broken[number] = [line]
                 else:
                     values = {plain(key): value for key, value in record.items()}
                     yield number, [_as_cell(values.get(key)) for key in keys]
 
         yield from self._in_batches(lines())
         if broken:
-            yield self._rows_of_lists(broken, NOT_JSON)
+            yield self._unusable_rows(broken, NOT_JSON)
 
 
 def _as_cell(value: Any) -> str:

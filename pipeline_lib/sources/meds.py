@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources.columns import Wanted
 from pipeline_lib.sources.events import EVENTS, codings
-from pipeline_lib.sources.files import list_files
+from pipeline_lib.sources.files import File
+from pipeline_lib.sources.listing import entries, export_folder, list_files
 from pipeline_lib.sources.people import PATIENTS
 from pipeline_lib.sources.sheet import Rows
-from pipeline_lib.sources.source import STATIC_FACT, SheetGroup, Source, sheet_source
+from pipeline_lib.sources.sieve import STATIC_FACT
+from pipeline_lib.sources.source import SheetGroup, Source, sheet_source
 from pipeline_lib.sources.tabular import read_columns
 from pipeline_lib.sources.values import as_text, flags, map_distinct
-from pipeline_lib.storage import Place, place
 from pipeline_lib.study.codes import SYSTEMS, normalise_system
 from pipeline_lib.study.onset import OnsetPopulation
 
@@ -35,19 +36,23 @@ _MIMIC = {
 
 
 def meds_sources(population: OnsetPopulation) -> list[Source]:
-    root = place(population.path or "")
+    root = export_folder(population.path or "")
     if not (root / "data").is_dir():
         raise InputError(f"{root} is no MEDS data set: it has no folder called data.")
-    files = list_files([str(root / "data")])
+    listing = list_files([root / "data"])
+    files = listing.files
     metadata = [file for file in [root / "metadata/codes.parquet"] if file.is_file()]
-    events = SheetGroup(files, WANTED, partial(_events, _parents(metadata)))
+    events = SheetGroup(files, WANTED, partial(_events, _parents(metadata)), listing.left_out)
+    beside = [*entries(root), *(entries(root / "metadata") if (root / "metadata").is_dir() else [])]
+    read = [root / "data", root / "metadata", *metadata]
+    left_out = {str(entry): "outside data/" for entry in beside if entry not in read}
     return [
         sheet_source(PATIENTS, [SheetGroup(files, WANTED, _patients)], population),
-        sheet_source(EVENTS, [events], population, also_reads=metadata),
+        sheet_source(EVENTS, [events], population, also_reads=metadata, left_out=left_out),
     ]
 
 
-def _parents(metadata: list[Place]) -> dict[str, tuple[str, str]]:
+def _parents(metadata: list[File]) -> dict[str, tuple[str, str]]:
     """For local codes that the metadata ties to exactly one code in a system that we know."""
     headers = {"code": "code", "parents": "parent_codes"}
     wanted = Wanted(headers, if_present=frozenset({"parents"}), remedy=WANTED.remedy)

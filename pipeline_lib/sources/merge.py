@@ -16,18 +16,21 @@ FACTS = ["birth_date", "sex", "race", "death_date"]
 STILL_ENROLLED = date(9000, 1, 1)
 
 
+def real_deaths(rows: pa.Table) -> pa.ChunkedArray:
+    """Some exports write 1900-01-01 for "alive"."""
+    death = rows["death_date"]
+    placeholder = pc.or_kleene(
+        pc.less(death, rows["birth_date"]), pc.less_equal(pc.year(death), 1900)
+    )
+    return pc.if_else(placeholder.fill_null(False), None, death)
+
+
 def one_row_each(rows: pa.Table) -> tuple[pa.Table, dict[str, int]]:
     """Also counts, for each fact, the patients whose rows disagree on it.
 
     A value beats a blank. Of two values the lesser wins, so the order of rows never matters.
     """
-    # Some exports write 1900-01-01 for "alive".
-    death = rows["death_date"]
-    placeholder = pc.or_kleene(
-        pc.less(death, rows["birth_date"]), pc.less_equal(pc.year(death), 1900)
-    )
-    death = pc.if_else(placeholder.fill_null(False), None, death)
-    rows = rows.drop_columns("death_date").append_column("death_date", death)
+    rows = rows.drop_columns("death_date").append_column("death_date", real_deaths(rows))
     ends = rows.group_by("patient_id", use_threads=False).aggregate(
         [(fact, end) for fact in FACTS for end in ("min", "max")]
     )

@@ -11,15 +11,16 @@ from pipeline_lib import icd
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources.columns import Wanted
 from pipeline_lib.sources.digests import stamp
-from pipeline_lib.sources.events import OMOP_EVENTS, codings
-from pipeline_lib.sources.files import list_files
+from pipeline_lib.sources.events import CONCEPTS, OMOP_EVENTS, STANDARD, codings
+from pipeline_lib.sources.files import File, stored_files
+from pipeline_lib.sources.listing import entries, export_folder, is_housekeeping, list_files
 from pipeline_lib.sources.people import ENROLMENT, PATIENTS
 from pipeline_lib.sources.sheet import Rows
+from pipeline_lib.sources.sieve import DAMAGED, DAMAGED_CAUSE
 from pipeline_lib.sources.source import SheetGroup, Source, sheet_source
-from pipeline_lib.sources.tabular import read_columns
-from pipeline_lib.sources.values import as_text, map_distinct
-from pipeline_lib.storage import Place, children, place
-from pipeline_lib.study.codes import CONCEPT_IDS
+from pipeline_lib.sources.tabular import open_sheet, read_columns
+from pipeline_lib.sources.values import as_text, map_distinct, packed
+from pipeline_lib.study.codes import CONCEPT_IDS, normalise_code, normalise_system
 from pipeline_lib.study.onset import OnsetPopulation
 
 REQUIRED = ("person", "condition_occurrence")
@@ -28,30 +29,61 @@ RACES = {"8527": "white", "8516": "black", "8515": "asian", "8657": "native", "8
 SOURCE_SYSTEMS = {"condition": ["ICD9CM", "ICD10CM"], "procedure": ["ICD9Proc", "ICD10PCS"]}
 FIRST_LOCAL_CONCEPT = 2_000_000_000
 REMEDY = "Cohortline reads OMOP CDM 5.2 to 5.4."
+CONCEPT_COLUMNS = Wanted(
+    {"id": "concept_id", "system": "vocabulary_id", "code": "concept_code"},
+    remedy=REMEDY,
+    quoted_tabs=False,
+)
 
 
-def _files_of(table: str, population: OnsetPopulation) -> list[Place]:
-    folder = place(population.path or "")
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Relative paths start at the study file.")
-    pattern = re.compile(rf"{table}([._-](part)?[._-]?\d+)*(\.\w+)*", re.IGNORECASE)
-    found = [str(path) for path in children(folder) if pattern.fullmatch(path.name)]
-    if not found and table in REQUIRED:
-        raise InputError(f"{folder} has no {table} table, such as {table}.csv. {REMEDY}")
-    return list_files(found)
+class _Export:
+    """Hands out the files of each table, and remembers the rest."""
+
+    def __init__(self, population: OnsetPopulation) -> None:
+        self.folder = export_folder(population.path or "")
+        self.encoding = population.encoding
+        self.unclaimed = list(entries(self.folder))
+        self.left_out: dict[str, str] = {}
+
+    def claim(self, table: str, wanted: Wanted) -> list[File]:
+        """A table's own name with part numbers, or any other that holds it and has its columns."""
+        own = re.compile(rf"{table}([._-](part)?[._-]?\d+)*(\.\w+)*", re.IGNORECASE)
+        held = re.compile(rf"(?<![a-z]){table.replace('_', '[_ -]?')}(?![a-z])", re.IGNORECASE)
+        found = [
+            entry
+            for entry in self.unclaimed
+            if not is_housekeeping(entry)
+            and (
+                own.fullmatch(entry.name) or (held.search(entry.name) and self._fits(entry, wanted))
+            )
+        ]
+        if not found and table in REQUIRED:
+            raise InputError(f"{self.folder} has no {table} table, such as {table}.csv. {REMEDY}")
+        self.unclaimed = [entry for entry in self.unclaimed if entry not in found]
+        listing = list_files(found)
+        self.left_out |= listing.left_out
+        return listing.files
+
+    def _fits(self, entry: File, wanted: Wanted) -> bool:
+        try:
+            return bool(open_sheet(list_files([entry]).files[0], wanted, self.encoding))
+        except InputError:
+            return False
 
 
 def omop_sources(population: OnsetPopulation) -> list[Source]:
+    export = _Export(population)
+
     def group(table: str, to_raw: Callable, optional: str = "", **headers: str) -> SheetGroup:
         wanted = Wanted(
             {"patient_id": "person_id"} | headers,
             if_present=frozenset(optional.split()),
             remedy=REMEDY,
         )
-        return SheetGroup(_files_of(table, population), wanted, to_raw)
+        return SheetGroup(export.claim(table, wanted), wanted, to_raw)
 
-    concepts = _files_of("concept", population)
-    stamps = tuple(map(stamp, concepts))
+    concepts = export.claim("concept", CONCEPT_COLUMNS)
+    stamps = tuple(stamp(stored) for file in concepts for stored in stored_files(file))
 
     def coded(domain: str, day: str) -> SheetGroup:
         return group(
@@ -88,18 +120,25 @@ def omop_sources(population: OnsetPopulation) -> list[Source]:
         start_date="observation_period_start_date",
         end_date="observation_period_end_date",
     )
+    left_out = export.left_out | dict.fromkeys(
+        map(str, export.unclaimed), "tables that are not read"
+    )
     sources = [
         sheet_source(PATIENTS, [person, death], population),
-        sheet_source(OMOP_EVENTS, events, population, also_reads=concepts),
+        sheet_source(OMOP_EVENTS, events, population, also_reads=concepts, left_out=left_out),
     ]
     return sources + ([sheet_source(ENROLMENT, [periods], population)] if periods.files else [])
 
 
 def _concept_ids(cells: pa.Array) -> pa.Array:
     """Concept 0 means that there is none."""
-    return map_distinct(
-        cells, lambda text: text.removesuffix(".0").lstrip("0") or None, pa.string()
-    )
+
+    def concept_id(text: str) -> str | None:
+        if re.match(DAMAGED, text):
+            raise InputError(f"the concept id {text} {DAMAGED_CAUSE}")
+        return text.removesuffix(".0").lstrip("0") or None
+
+    return map_distinct(cells, concept_id, pa.string())
 
 
 def _person(rows: Rows) -> pa.Table:
@@ -130,23 +169,24 @@ def _death(rows: Rows) -> pa.Table:
 def _visits(rows: Rows) -> pa.Table:
     concept = _concept_ids(rows["concept"])
     coding = codings((pa.repeat("VISIT", len(rows)), concept.fill_null("0")))
-    return _event_rows(rows, coding, concept, _concept_ids(rows["source_concept"]))
+    none = pa.nulls(len(rows), pa.string())
+    return _event_rows(rows, coding, [concept, none, none, none])
 
 
-def _event_rows(rows: Rows, coding: pa.Array, concept: pa.Array, source: pa.Array) -> pa.Table:
-    named = {name: rows[name] for name in ("patient_id", "date")}
-    return rows.table(**named, codings=coding, concept_id=concept, source_concept_id=source)
+def _event_rows(rows: Rows, coding: pa.Array, concepts: list[pa.Array]) -> pa.Table:
+    named = dict(zip([*CONCEPTS, *STANDARD], concepts, strict=True))
+    return rows.table(patient_id=rows["patient_id"], date=rows["date"], codings=coding, **named)
 
 
 @lru_cache(maxsize=1)
-def _concept_table(files: tuple[Place, ...], stamps: tuple, encoding: str) -> pa.Table:
+def _concept_table(files: tuple[File, ...], stamps: tuple, encoding: str) -> pa.Table:
     """Loaded once in each worker. `stamps` tells a changed file from the one that was loaded."""
-    headers = {"id": "concept_id", "system": "vocabulary_id", "code": "concept_code"}
-    return read_columns(files, Wanted(headers, remedy=REMEDY, quoted_tabs=False), encoding)
+    table = read_columns(files, CONCEPT_COLUMNS, encoding)
+    return table.set_column(0, "id", pc.replace_substring_regex(table["id"], r"\.0$", ""))
 
 
 def _coded_events(
-    domain: str, files: tuple[Place, ...], stamps: tuple, encoding: str, rows: Rows
+    domain: str, files: tuple[File, ...], stamps: tuple, encoding: str, rows: Rows
 ) -> pa.Table:
     concept, source = _concept_ids(rows["concept"]), _concept_ids(rows["source_concept"])
     keys = pc.binary_join_element_wise(
@@ -154,12 +194,26 @@ def _coded_events(
     )
     table = _concept_table(files, stamps, encoding)
     used = table.filter(pc.is_in(table["id"], pc.unique(pa.concat_arrays([concept, source]))))
-    known = {row["id"]: (row["system"], row["code"]) for row in used.to_pylist()}
+    listed = {row["id"]: (row["system"], row["code"]) for row in used.drop_null().to_pylist()}
+    # A concept whose code a spreadsheet has rounded still has its id.
+    known = {number: pair for number, pair in listed.items() if not re.match(DAMAGED, pair[1])}
     encoded = pc.dictionary_encode(keys)
-    found = [_coding(domain, known, *key.split("\t", 2)) for key in encoded.dictionary.to_pylist()]
-    systems, codes = (pa.array([pair[at] for pair in found], pa.string()) for at in (0, 1))
-    coding = codings((systems.take(encoded.indices), codes.take(encoded.indices)))
-    return _event_rows(rows, coding, concept, source)
+    found = [
+        (*_coding(domain, known, *parts), *_normalised(listed.get(parts[0])))
+        for parts in (key.split("\t", 2) for key in encoded.dictionary.to_pylist())
+    ]
+    system, code, *standard = (
+        packed(pa.array([one[at] for one in found], pa.string()), encoded.indices)
+        for at in range(4)
+    )
+    return _event_rows(rows, codings((system, code)), [concept, source, *standard])
+
+
+def _normalised(pair: tuple[str, str] | None) -> tuple[str | None, str | None]:
+    if pair is None:
+        return None, None
+    system = normalise_system(pair[0])
+    return system, normalise_code(system, pair[1])
 
 
 def _coding(
@@ -186,4 +240,8 @@ def _system_of(value: str, domain: str) -> str | None:
     candidates = SOURCE_SYSTEMS[domain]
     if dotted := re.match(r"E(\d+)\.", value):
         return candidates[len(dotted[1]) == 2]
-    return icd.system_of(value.upper().replace(".", ""), candidates)
+    if system := icd.system_of(value.upper().replace(".", ""), candidates):
+        return system
+    # No other list has a dotted code like this, so it is of another edition of ICD-10.
+    national = domain == "condition" and re.fullmatch(r"[A-UW-Z]\d\d\.[\dxX]+", value)
+    return "ICD10CM" if national else None

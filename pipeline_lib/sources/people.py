@@ -39,13 +39,13 @@ def _patients(sieve: Sieve) -> pa.Table:
         birth_date=sieve.date("birth_date", required=False, partial=True),
         sex=map_distinct(sieve["sex"], read_sex, pa.string()),
         race=map_distinct(sieve["race"], lambda text: _category(text, _RACES), pa.string()),
-        death_date=sieve.date("death_date", required=False),
+        death_date=sieve.date("death_date", required=False, partial=True),
     )
 
 
 def _enrolment(sieve: Sieve) -> pa.Table:
     ids, start = sieve.identifier("patient_id"), sieve.date("start_date")
-    end = sieve.date("end_date", required=False)
+    end = sieve.date("end_date", required=False, past=False)
     sieve.drop(flags(pc.less(end, start)), "ends before it starts")
     # Here too, so that rows for each month are few by the time that all parts are merged.
     return unbroken_periods(sieve.table(patient_id=ids, start_date=start, end_date=end))

@@ -3,18 +3,29 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from html import unescape
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.sources.columns import plain
+from pipeline_lib.sources.markup import without_markup
 from pipeline_lib.sources.people import read_sex
 from pipeline_lib.sources.values import as_text, map_distinct
-from pipeline_lib.study.headings import DIAGNOSIS, HEADING, NAMED_DIAGNOSIS, gives_away_label
+from pipeline_lib.study.headings import HEADING, gives_away_label, is_diagnosis, simplified
 
 _SEXES = {"male": "性别男", "female": "性别女"}
 _AGE_BOUNDS = [1, 3, 6, 10, 14, 20, 30, 40, 50, 60, 70, 80, 120]
-_YEARS_IN = {"月": 1 / 12, "m": 1 / 12, "周": 1 / 52, "w": 1 / 52, "天": 1 / 365, "d": 1 / 365}
+_YEARS_IN = {
+    "分|min": 1 / 365 / 24 / 60,
+    "小[时時]|[时時]|h": 1 / 365 / 24,
+    "[天日d]": 1 / 365,
+    "[周週](?![岁歲])|星期|w": 1 / 52,
+    "[月m]": 1 / 12,
+}
+# Only a cell that has one of these signs can have headings or markup.
+_SIGNS = "[:：︰﹕∶】〕\\]\n<&]|_x000|[诊診]"
+_CRITERION = re.compile(r"\s*(符合|满足|参照|参考|根据|依据|按|采用)")
 # The words below, for the segmenter to keep whole.
 FIELD_WORDS = r"年龄(?:[0-9]+至[0-9]+岁|新生儿)|性别[男女]"
 
@@ -31,11 +42,13 @@ def normalise_text(cells: pa.Array) -> pa.Array:
 
 def age_word(text: str) -> str | None:
     """`3岁5个月` and `4` both give 年龄3至5岁. A bare number would read as a dose or a duration."""
-    match = re.match(r"(\d+(?:\.\d+)?)\s*个?(周岁|.?)", unicodedata.normalize("NFKC", text).lower())
+    age = unicodedata.normalize("NFKC", text).lower()
+    match = re.match(r"(?:出?生[后後])?(\d+(?:\.\d+)?|半(?=[个個]?小))\s*[个個]?(.*)", age, re.S)
     if not match:
         return None if text.startswith("-") else text
-    years = float(match[1]) * _YEARS_IN.get(match[2], 1)
-    if 0 < years < 28 / 365:
+    unit = next((years for form, years in _YEARS_IN.items() if re.match(form, match[2])), 1)
+    years = float(match[1].replace("半", "0.5")) * unit
+    if years < 28 / 365 and (years or unit < 1 / 12):
         return "年龄新生儿"
     for low, high in zip([0, *_AGE_BOUNDS], _AGE_BOUNDS, strict=False):
         if years < high:
@@ -44,21 +57,29 @@ def age_word(text: str) -> str | None:
 
 
 def _as_words(name: str, text: str) -> str | None:
-    if plain(name) in ("age", "年龄"):
+    name = simplified(plain(name))
+    if name in ("age", "年龄"):
         return age_word(text)
-    if plain(name) in ("sex", "gender", "性别"):
+    if name in ("sex", "gender", "性别"):
         return _SEXES.get(read_sex(text) or "")
     return text
 
 
 def split_sections(cell: str) -> list[tuple[str, str]]:
     """The heading and the text of each section. Text above the first heading has the heading ''."""
-    cell = re.sub("(?i)_x000[ad]_", "\n", cell)
-    headings = list(HEADING.finditer(cell))
-    names = ["".join((heading["name"] or heading["alone"]).split()) for heading in headings]
-    # One lone heading is more often prose: "诊断：" also opens a line of inclusion criteria.
-    if len(names) < 2 and not any(map(NAMED_DIAGNOSIS.fullmatch, names)):
-        return [("", cell)]
+    cell = without_markup(re.sub("(?i)_x000[ad]_", "\n", cell))
+    unescaped = unescape(cell)
+    headings = list(HEADING.finditer(simplified(unescaped)))
+    names = ["".join(heading[heading.lastgroup or 0].split()) for heading in headings]
+    if len(names) < 2 and not any(map(gives_away_label, names)):
+        return [("", cell)]  # one lone heading is more often prose
+    cell = unescaped
+    if len(names) == 1 and not re.search(r"[^\W\d]", cell[: headings[0].start()]):
+        # With no other heading to end it, a diagnosis that opens the cell is one sentence.
+        if not (rest := cell[headings[0].end() :]).strip() or _CRITERION.match(rest):
+            return [("", cell)]  # "诊断：符合…" opens a line of inclusion criteria
+        diagnosis, *others = re.split(r"[。\n](?!\s*[(（]?\d[.、．)）])", rest.strip(), maxsplit=1)
+        return [(names[0], diagnosis), ("", "".join(others))]
     starts, ends = [0, *(h.end() for h in headings)], [*(h.start() for h in headings), len(cell)]
     texts = [cell[start:end].strip() for start, end in zip(starts, ends, strict=True)]
     return list(zip(["", *names], texts, strict=True))
@@ -67,7 +88,12 @@ def split_sections(cell: str) -> list[tuple[str, str]]:
 def _without_diagnosis(cell: str, only: list[str] | None) -> str:
     sections = [(name, text) for name, text in split_sections(cell) if not gives_away_label(name)]
     if only:
-        sections = [(name, text) for wanted in only for name, text in sections if name == wanted]
+        sections = [
+            (name, text)
+            for wanted in map(simplified, only)
+            for name, text in sections
+            if name == wanted
+        ]
     return " ".join(_as_words(name, text) or "" for name, text in sections)
 
 
@@ -79,8 +105,7 @@ def record_text(columns: Mapping[str, pa.Array], headings: list[str] | None = No
         if _as_words(header, "1") != "1":
             text = map_distinct(text, lambda cell, name=header: _as_words(name, cell), pa.string())  # type: ignore[misc]
         else:
-            # Only a cell that has one of these signs can have headings.
-            marked = pc.match_substring_regex(text, "" if headings else "[:：】\\]\n]|_x000")
+            marked = pc.match_substring_regex(text, "" if headings else _SIGNS)
             marked = marked.fill_null(False)
             cleaned = [
                 _without_diagnosis(cell, headings) for cell in text.filter(marked).to_pylist()
@@ -91,14 +116,14 @@ def record_text(columns: Mapping[str, pa.Array], headings: list[str] | None = No
 
 
 def section_of(cells: pa.Array, heading: str) -> pa.Array:
-    """A label from within the record. Of a numbered list of diagnoses, the first is the label."""
+    """The text under a heading. If a record lacks `诊断`, any other wording of that will do."""
 
     def label(cell: str) -> str | None:
-        text = next((text for name, text in split_sections(cell) if name == heading), "")
-        if DIAGNOSIS.fullmatch(heading):
-            text = re.split(
-                r"[\n;；。]|[\s,，][2２][.、．)）]", re.sub(r"^[1１][.、．)）]\s*", "", text)
-            )[0]
-        return " ".join(text.split()) or None
+        sections = dict(reversed(split_sections(cell)))
+        bare = [
+            name for name in reversed(sections) if name.startswith("诊断") and is_diagnosis(name)
+        ]
+        names = [simplified(heading), *(bare if simplified(heading) == "诊断" else [])]
+        return next(filter(None, map(sections.get, names)), None)
 
     return map_distinct(cells, label, pa.string())

@@ -7,13 +7,13 @@ import pyarrow.compute as pc
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources.columns import Wanted
-from pipeline_lib.sources.files import list_files
 from pipeline_lib.sources.record_text import record_text, section_of
 from pipeline_lib.sources.sheet import Rows
 from pipeline_lib.sources.sieve import Shape, Sieve, schema
-from pipeline_lib.sources.source import SheetGroup, Source, sheet_source
+from pipeline_lib.sources.source import Source, described_group, sheet_source
 from pipeline_lib.sources.values import as_text, flags, map_distinct
-from pipeline_lib.study.headings import DIAGNOSIS
+from pipeline_lib.study.headings import is_diagnosis
+from pipeline_lib.study.labels import first_diagnosis
 from pipeline_lib.study.notes import NotesPopulation
 
 MAX_CHARACTERS = 100_000
@@ -28,20 +28,24 @@ def records_source(population: NotesPopulation) -> Source:
     headers |= {f"section{at}": header for at, header in enumerate(population.text_columns)}
     may_be_absent = {
         "id": population.id is None,
-        "label": population.record and DIAGNOSIS.fullmatch(population.label),
+        "label": population.record and is_diagnosis(population.label),
     }
     wanted = Wanted(
         headers,
         if_present=frozenset(filter(may_be_absent.get, may_be_absent)),
         remedy="Correct `id`, `label` or `sections` in the study file.",
+        worksheets=population.worksheets,
     )
-    group = SheetGroup(list_files(population.records), wanted, partial(_raw, population))
+    to_raw = partial(_raw, population)
+    group = described_group(
+        "records", population.records, population, wanted, to_raw, population.encoding
+    )
     shape = Shape("records", SCHEMA, partial(_records, population))
     return sheet_source(
         shape,
         [group],
         population,
-        [headers, population.headings, [file.name for file in group.files]],
+        [headers, population.headings, population.worksheets, [file.name for file in group.files]],
     )
 
 
@@ -72,7 +76,7 @@ def _records(population: NotesPopulation, sieve: Sieve) -> pa.Table:
     sieve.drop(flags(text.is_null()), "no text")
     return sieve.table(
         id=ids,
-        label=map_distinct(sieve["label"], lambda label: " ".join(label.split()), pa.string()),
+        label=map_distinct(sieve["label"], first_diagnosis, pa.string()),
         patient=sieve.identifier("patient", required=False),
         date=sieve.date("date", required=population.date is not None),
         text=text,

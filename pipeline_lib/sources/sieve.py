@@ -1,7 +1,8 @@
 """Turns raw rows into one of the shared tables, and says why a row is dropped."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,36 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.sources.dates import DateReader
-from pipeline_lib.sources.values import PACKED, as_text, flags, packed
+from pipeline_lib.sources.dates import DateReader, period_of
+from pipeline_lib.sources.values import PACKED, as_text, flags, map_distinct, packed
 
-# What a spreadsheet makes of a long number. The digits are gone for good.
-ROUNDED = r"^[0-9]([.,][0-9]+)?E\+[0-9]+$"
+BLANK = "blank row"
+RETRACTED = "refuted, entered in error or not carried out"
+STATIC_FACT = "a timeless fact other than sex or race"
+SUPERSEDED, DELETED, MERGED = "an earlier version", "deleted", "merged into another patient"
+# Rows that hold nothing to lose, so they do not count towards `max_dropped`.
+HARMLESS = {BLANK, RETRACTED, STATIC_FACT, SUPERSEDED, DELETED, MERGED}
+
+# What spreadsheets and R make of an id or a code: 1.23E+17, 1e+05, 2-Mar or a timestamp.
+_MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+DAMAGED = (
+    r"^(-?[0-9]([.,][0-9]+[Ee]\+?|[Ee]\+)[0-9]+"
+    rf"|[0-9]{{1,2}}-{_MONTH}|{_MONTH}-[0-9]{{2}}|[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}} 00:00:00)$"
+)
+DAMAGED_CAUSE = (
+    "has been turned into a rounded number or a date, as spreadsheets and R do. Export that column "
+    "again as text."
+)
 
 
 class Sieve:
     """Holds, for each raw row, the first reason to drop it."""
 
-    def __init__(self, raw: pa.Table, dates: DateReader) -> None:
+    def __init__(self, raw: pa.Table, dates: DateReader, findings: Counter | None = None) -> None:
         self.raw = raw
         self.dates = dates
+        self.findings = Counter() if findings is None else findings  # for the shape's `review`
+        self.by_products: dict[str, pa.Table] = {}
         self.reasons: list[str] = []
         self.verdicts = np.full(len(raw), -1, np.int8)
         for problem in pc.unique(raw["problem"].drop_null()).to_pylist():
@@ -50,22 +68,30 @@ class Sieve:
         ids = packed(distinct, encoded.indices)
         if required and ids.null_count:
             self.drop(flags(ids.is_null()), f"no {name}")
-        if pc.match_substring_regex(distinct, f"\n|{ROUNDED}").true_count:
-            if len(rows := self["row"].filter(pc.match_substring(ids.dictionary_decode(), "\n"))):
-                raise InputError(
-                    f"row {rows[0]}: the {name} spans lines. Look for a stray quotation mark."
-                )
-            rounded = pc.match_substring_regex(distinct, ROUNDED).take(encoded.indices)
-            self.drop(flags(rounded), f"{name} rounded by a spreadsheet")
+        if pc.match_substring_regex(distinct, f"\n|{DAMAGED}").true_count:
+            texts = ids.dictionary_decode()
+            for damage, cause in [
+                ("\n", "spans lines. Look for a stray quotation mark."),
+                (DAMAGED, DAMAGED_CAUSE),
+            ]:
+                if len(rows := self["row"].filter(pc.match_substring_regex(texts, damage))):
+                    raise InputError(f"row {rows[0]}: the {name} {cause}")
         return ids
 
-    def date(self, name: str, required: bool = True, partial: bool = False) -> pa.Array:
-        days = self.dates(self[name], partial)
+    def date(
+        self, name: str, required: bool = True, partial: bool = False, past: bool = True
+    ) -> pa.Array:
+        days = self.dates(self[name], partial, past)
         if days.null_count:
-            blank = flags(as_text(self[name]).is_null())
+            texts = as_text(self[name])
+            blank = flags(texts.is_null())
             if required:
                 self.drop(blank, f"no {name}")
-            self.drop(flags(days.is_null()) & ~blank, f"unreadable {name}")
+            if (unread := flags(days.is_null()) & ~blank).any():
+                texts = pc.if_else(unread, texts, None)
+                half = map_distinct(texts, lambda text: bool(period_of(text)), pa.bool_())
+                self.drop(flags(half), f"{name} without a day")
+                self.drop(unread, f"unreadable {name}")
         return days
 
     def table(self, **columns: pa.Array) -> pa.Table:
@@ -82,13 +108,17 @@ class Shape:
     repetitive: tuple[str, ...] = ()
     # From all clean rows to the table, and facts for its summary.
     merge: Callable[[pa.Table], tuple[pa.Table, dict[str, Any]]] | None = None
+    # Further tables that cleaning gives. They are stored beside this one.
+    by_products: Mapping[str, pa.Schema] = field(default_factory=dict)
+    # Judges the findings of a whole file, and returns the system and code of each suspect.
+    review: Callable[[Counter], list[tuple[str, str]]] | None = None
 
     @property
     def packed(self) -> pa.Schema:
         """Repetitive columns are dictionaries on their way to the file, and so are hashed once."""
         return pa.schema(
-            field.with_type(PACKED) if field.name in self.repetitive else field
-            for field in self.schema
+            column.with_type(PACKED) if column.name in self.repetitive else column
+            for column in self.schema
         )
 
 

@@ -1,6 +1,7 @@
 """Opens a file of rows with the reader for its format."""
 
 import csv
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from xml.etree.ElementTree import ParseError
@@ -13,20 +14,38 @@ import pyarrow.parquet as pq
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources.columns import Wanted
 from pipeline_lib.sources.delimited import BLOCK_BYTES, DelimitedSheet
-from pipeline_lib.sources.files import DELIMITED, JSON_LINES, PARQUET, suffix_of
+from pipeline_lib.sources.delta import DeltaSheet
+from pipeline_lib.sources.files import (
+    DELIMITED,
+    DELTA_LOG,
+    JSON_LINES,
+    PARQUET,
+    File,
+    open_seekable,
+    suffix_of,
+)
 from pipeline_lib.sources.json_files import JsonLinesSheet
 from pipeline_lib.sources.sheet import Rows, Sheet
 from pipeline_lib.sources.values import as_text
 from pipeline_lib.sources.workbook import WorkbookSheet
-from pipeline_lib.storage import Place, open_file
 
 BATCH_CELLS = 4 << 20
 PART_ROWS = 4_000_000
+_LIBRARIES_COMPLAINTS = (
+    UnicodeError,
+    OSError,
+    EOFError,
+    pa.ArrowException,
+    csv.Error,
+    zlib.error,
+    BadZipFile,
+    ParseError,
+)
 
 
 class ParquetSheet(Sheet):
     def _read_headers(self) -> list[str]:
-        with pq.ParquetFile(open_file(self.file)) as parquet:
+        with pq.ParquetFile(open_seekable(self.file)) as parquet:
             groups = range(parquet.num_row_groups)
             sizes = [parquet.metadata.row_group(group).num_rows for group in groups]
             self.first_rows = np.cumsum([0, *sizes])[:-1]
@@ -46,14 +65,13 @@ class ParquetSheet(Sheet):
         first = self.first_rows[groups[0]] + 1
         # Milliseconds, because Spark's INT96 timestamps overflow nanoseconds past the year 2262.
         with pq.ParquetFile(
-            open_file(self.file), coerce_int96_timestamp_unit="ms", read_dictionary=self.repetitive
+            open_seekable(self.file),
+            coerce_int96_timestamp_unit="ms",
+            read_dictionary=self.repetitive,
         ) as parquet:
-            for batch in parquet.iter_batches(
-                BATCH_CELLS // len(names), groups, names, use_threads=False
-            ):
-                columns = {at: batch[self.headers[at]] for at in self.used}
-                yield self._rows(np.arange(len(batch)) + first, columns)
-                first += len(batch)
+            size = BATCH_CELLS // len(names)
+            batches = parquet.iter_batches(size, groups, names, use_threads=False)
+            yield from self._of_batches(batches, first)
 
 
 def _repetitive(metadata: pq.FileMetaData) -> list[str]:
@@ -77,8 +95,8 @@ READERS: dict[str, type[Sheet]] = {
 }
 
 
-def open_sheet(file: Place, wanted: Wanted, encoding: str) -> Sheet:
-    reader = READERS.get(suffix_of(file))
+def open_sheet(file: File, wanted: Wanted, encoding: str) -> Sheet:
+    reader = (READERS | {DELTA_LOG: DeltaSheet}).get(suffix_of(file))
     if reader is None:
         raise InputError(
             f"{file}: cannot read this kind of file. Use one of {', '.join(READERS)}, "
@@ -88,8 +106,15 @@ def open_sheet(file: Place, wanted: Wanted, encoding: str) -> Sheet:
         return reader(file, wanted, encoding)
 
 
+def has_columns(wanted: Wanted, encoding: str, file: File) -> bool:
+    try:
+        return wanted.count(open_sheet(file, wanted, encoding).headers) > 1
+    except InputError:
+        return False
+
+
 def read_columns(
-    files: Sequence[Place], wanted: Wanted, encoding: str, as_written: bool = False
+    files: Sequence[File], wanted: Wanted, encoding: str, as_written: bool = False
 ) -> pa.Table:
     """A look-up table in memory, as text unless `as_written`."""
     tables = []
@@ -104,14 +129,14 @@ def read_columns(
 
 
 @contextmanager
-def reading(file: Place, encoding: str) -> Iterator[None]:
+def reading(file: File | str, encoding: str) -> Iterator[None]:
     """Puts the file's name on our complaints about it, and turns the libraries' into such."""
     try:
         yield
     except InputError as error:
         joint = ", " if str(error).startswith(("row ", "line ")) else ": "
         raise InputError(f"{file}{joint}{error}") from None
-    except (UnicodeError, pa.ArrowException, OSError, csv.Error, BadZipFile, ParseError) as error:
+    except _LIBRARIES_COMPLAINTS as error:
         if "AWS Error" in str(error):
             raise
         if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):

@@ -1,6 +1,6 @@
 """Cells as text, and a fast way to apply a Python function to a column of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,17 @@ def as_text(cells: pa.Array) -> pa.Array:
     return pc.if_else(missing, None, text) if missing.true_count else text
 
 
+def as_line(cells: pa.Array) -> pa.Array:
+    """A column of any shape as text, with the blanks inside lists left out."""
+    if pa.types.is_struct(cells.type):
+        return as_line(cells.flatten()[-1])
+    if not pa.types.is_list(cells.type):
+        return as_text(cells)
+    parts = as_line(cells.flatten()).fill_null("")
+    offsets = pc.subtract(cells.offsets, cells.offsets[0])
+    return as_text(pc.binary_join(pa.ListArray.from_arrays(offsets, parts), " "))
+
+
 def map_distinct(cells: pa.Array, function: Callable[[str], Any], kind: pa.DataType) -> pa.Array:
     """Calls `function` once for each distinct text. Blanks stay null."""
     encoded = pc.dictionary_encode(cells)
@@ -47,3 +58,35 @@ def packed(texts: pa.Array, indices: pa.Array | np.ndarray) -> pa.DictionaryArra
 def flags(mask: pa.Array) -> np.ndarray:
     """A boolean column as numpy, with null as false."""
     return mask.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def gathered(tables: Iterable[pa.Table], fewest: float) -> Iterator[pa.Table]:
+    """Joins small tables until they have so many rows."""
+    waiting, rows = [], 0
+    for table in filter(len, tables):
+        waiting.append(table)
+        if (rows := rows + len(table)) >= fewest:
+            yield pa.concat_tables(waiting)
+            waiting, rows = [], 0
+    if waiting:
+        yield pa.concat_tables(waiting)
+
+
+def value_counts(column: pa.Array | pa.ChunkedArray) -> dict[str, int]:
+    values, counts = pc.value_counts(column.drop_null()).flatten()
+    return dict(zip(values.cast(pa.string()).to_pylist(), counts.to_pylist(), strict=True))
+
+
+def count_rows(table: pa.Table) -> pa.Table:
+    """The distinct rows, and in `rows` how often each occurs. Quicker than Arrow's `group_by`."""
+    keys, size = np.zeros(len(table), np.int64), 1
+    for column in table.columns:
+        encoded = pc.dictionary_encode(column.combine_chunks())
+        values = len(encoded.dictionary) + 1
+        keys = keys * values + encoded.indices.fill_null(values - 1).to_numpy()
+        if (size := size * values) > 4 * len(table):
+            renumbered = pc.dictionary_encode(keys)
+            keys, size = renumbered.indices.to_numpy().astype(np.int64), len(renumbered.dictionary)
+    counts, example = np.bincount(keys, minlength=size), np.zeros(size, np.int64)
+    example[keys] = np.arange(len(table))
+    return table.take(example[counts > 0]).append_column("rows", pa.array(counts[counts > 0]))

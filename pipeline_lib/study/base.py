@@ -27,6 +27,11 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def is_stored(info: ValidationInfo) -> bool:
+    """A model's own study has to open, even if a later release would refuse it as a file."""
+    return bool((info.context or {}).get("stored"))
+
+
 def _absolute(path: str, info: ValidationInfo) -> str:
     if path.startswith(("s3://", "s3a://")):
         return path
@@ -43,11 +48,18 @@ def _name(name: str) -> str:
     return name
 
 
+def _month(month: str) -> str:
+    if not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])", month):
+        raise ValueError(f"'{month}' is not a month such as 2020-04")
+    return month
+
+
 OneOrMore = Annotated[list[T], BeforeValidator(as_list), Field(min_length=1)]
 Location = Annotated[str, Field(min_length=1), AfterValidator(_absolute)]
 Name = Annotated[str, AfterValidator(_name)]
 # Left to itself, pydantic would read 20170401 as seconds since 1970.
 Day = Annotated[date, BeforeValidator(lambda day: date.fromisoformat(str(day)))]
+Month = Annotated[str, AfterValidator(_month)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**31 - 100)]
 
@@ -80,6 +92,21 @@ class UnknownName(ValueError):
         near = get_close_matches(name.lower(), known, n=1)
         remedy = f"did you mean '{near[0]}'?" if near else f"use one of: {', '.join(known)}"
         super().__init__(f"unknown {what} '{name}'; {remedy}")
+
+
+class Layout(Settings):
+    """How to get one table out of files that are not simply its rows."""
+
+    worksheets: OneOrMore[str] | None = None
+    # SQL over the files, and over the further `tables` by their names.
+    select: str | None = None
+    tables: dict[Name, OneOrMore[Location]] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _tables_are_selected_from(self) -> Self:
+        if self.tables and not self.select:
+            raise ValueError("`tables` needs a `select` that says how to join them")
+        return self
 
 
 class Population(Settings):

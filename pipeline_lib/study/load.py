@@ -68,7 +68,7 @@ def load_settings(path: str | Path, model_for: Callable[[dict], type[S]]) -> S:
 
 
 def study_from_dict(settings: dict[str, Any]) -> Study:
-    return KINDS[settings["kind"]].model_validate(settings)
+    return KINDS[settings["kind"]].model_validate(settings, context={"stored": True})
 
 
 def _explain(path: Path, source: bytes, error: ValidationError) -> str:

@@ -2,14 +2,33 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from pipeline_lib.study import models
-from pipeline_lib.study.base import BaseStudy, Location, Name, OneOrMore, Population, Settings
-from pipeline_lib.study.headings import DIAGNOSIS
+from pipeline_lib.study.base import (
+    BaseStudy,
+    Layout,
+    Location,
+    Name,
+    OneOrMore,
+    Population,
+    Settings,
+    is_stored,
+)
+from pipeline_lib.study.headings import is_diagnosis
+from pipeline_lib.study.labels import normalise_label
+
+Label = Annotated[str, AfterValidator(normalise_label)]
 
 
-class NotesPopulation(Population):
+class NotesPopulation(Population, Layout):
     format: Literal["table"] = "table"
     records: OneOrMore[Location]
     id: str | None = None  # by default the column `id` if there is one, or else the file and row
@@ -20,14 +39,16 @@ class NotesPopulation(Population):
     patient: str | None = None
     date: str | None = None
     # This population's labels in the study's words. One that is mapped to null is left out.
-    label_map: dict[str, str | None] = Field(default_factory=dict)
+    label_map: dict[Label, Label | None] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _label_is_no_feature(self) -> Self:
+    def _label_is_no_feature(self, info: ValidationInfo) -> Self:
+        if is_stored(info):
+            return self
         if not self.sections and not self.record:
             raise ValueError("name the columns of text in `sections`, or one column in `record`")
         for section in [*self.text_columns, *(self.headings or [])]:
-            if section.casefold() == self.label.casefold() or DIAGNOSIS.fullmatch(section):
+            if section.casefold() == self.label.casefold() or is_diagnosis(section):
                 raise ValueError(
                     f"'{section}' holds the answer, so it cannot be one of the sections"
                 )
@@ -67,8 +88,8 @@ class Vectors(Settings):
 class Labels(Settings):
     """Which labels to tell apart. Records with any other take no part."""
 
-    only: OneOrMore[str] | None = None
-    exclude: OneOrMore[str] | None = None
+    only: OneOrMore[Label] | None = None
+    exclude: OneOrMore[Label] | None = None
     top: Annotated[int, Field(ge=2)] | None = None
     max_each: PositiveInt | None = None
 

@@ -4,10 +4,13 @@ from datetime import date
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
+    BeforeValidator,
     Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    PrivateAttr,
+    ValidationInfo,
     field_validator,
 )
 from pydantic import model_validator as validator
@@ -16,19 +19,24 @@ from pipeline_lib.study import models
 from pipeline_lib.study.base import (
     BaseStudy,
     Day,
+    Layout,
     Location,
+    Month,
     Name,
     OneOrMore,
     Population,
     Settings,
     UnknownName,
+    as_list,
+    is_stored,
 )
-from pipeline_lib.study.codes import MIXED, bundled_code_set, normalise_patterns, normalise_system
+from pipeline_lib.study.codes import MIXED, normalise_system
+from pipeline_lib.study.patterns import bundled_code_set, normalise_patterns
 
 Months = Annotated[int, Field(gt=0, le=1200)]
 
 
-class TableFiles(Settings):
+class TableFiles(Layout):
     """Files that hold one table, and the names that its columns have in them."""
 
     COLUMNS: ClassVar[tuple[str, ...]]
@@ -100,6 +108,8 @@ class OnsetPopulation(Population):
     events: OneOrMore[EventFiles] | None = None
     enrolment: EnrolmentFiles | None = None
     coverage: tuple[Day, Day] | None = None
+    # Months that are complete although they hold few events, as in a lockdown.
+    quiet_months: OneOrMore[Month] | None = None
     recalibration: Recalibration | None = None
 
     @validator(mode="after")
@@ -127,7 +137,8 @@ class Confirm(Settings):
 
 
 class Outcome(Settings):
-    codes: Annotated[dict[str, OneOrMore[str]], Field(min_length=1)]
+    # An empty list says that a system has no code for the outcome.
+    codes: dict[str, Annotated[list[str], BeforeValidator(as_list)]]
     confirm: Confirm = Confirm()
 
     @field_validator("codes", mode="before")
@@ -137,8 +148,10 @@ class Outcome(Settings):
 
     @field_validator("codes")
     @classmethod
-    def _one_spelling(cls, codes: dict[str, list[str]]) -> dict[str, list[str]]:
-        return normalise_patterns(codes)
+    def _one_spelling(cls, codes: dict[str, list[str]], info: ValidationInfo) -> dict:
+        if not any(codes.values()):
+            raise ValueError("list at least one code")
+        return normalise_patterns(codes, checked=not is_stored(info))
 
 
 class Design(Settings):
@@ -182,6 +195,17 @@ class Features(Settings):
     codes: Literal["category", "full", "ccs"] = "category"
     min_count: NonNegativeInt = 50
     descriptions: Location | None = None  # a table of system, code and description
+    # Set from a model's vocabulary: the token of each code that it learnt under another spelling.
+    _respelt: dict[str, str] = PrivateAttr(default_factory=dict)
+
+    @property
+    def respelt(self) -> dict[str, str]:
+        return self._respelt
+
+    def with_respelt(self, tokens: dict[str, str]) -> Self:
+        copy = self.model_copy()
+        copy._respelt = tokens
+        return copy
 
 
 SLICE_NETWORKS = ["bg", "cnn_1g", "cnn_lk", "bg_a", "dense_a", "cnn_1g_a", "cnn_lk_a"]

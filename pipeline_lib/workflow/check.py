@@ -1,31 +1,47 @@
-"""Looks at a study's sources without an engine and without writing anything."""
+"""Looks at a study's sources without writing anything."""
 
+import math
 from typing import Any
 
-import pyarrow as pa
+from pyarrow.dataset import dataset
 
 from pipeline_lib.kind import Kind
-from pipeline_lib.sources.source import Source, Tally, cleaned
+from pipeline_lib.sources.cleaning import (
+    KEPT,
+    Cleaned,
+    cleaned,
+    outputs_of,
+    raw_tables,
+    require_usable,
+)
+from pipeline_lib.sources.source import Source
+from pipeline_lib.sources.tally import Tally
+from pipeline_lib.sources.values import gathered
 
 SAMPLE_ROWS = 4_000_000
 
 
 def check_population(kind: Kind, name: str) -> dict[str, Any]:
     """Every file's header is checked. Of a large source, only the first rows are read."""
-    rows, quality, whole = {}, {}, True
-    for source in kind.sources(name):
-        table, tally, complete = _sample(source)
-        tally.require_usable(source)
-        rows[source.shape.name], whole = table, whole and complete
-        summary = tally.summary()
-        quality[source.shape.name] = {key: summary[key] for key in ("read", "kept", "dropped")}
-    return {"sampled": not whole, "sources": quality} | kind.survey(name, rows, whole)
+    sources = {source.shape.name: _sample(source) for source in kind.sources(name)}
+    whole = all(source.whole for source in sources.values())
+    quality = {
+        table: {key: source.summary[key] for key in ("read", "kept", "dropped", "left_out")}
+        for table, source in sources.items()
+    }
+    return {"sampled": not whole, "sources": quality} | kind.survey(name, sources, whole)
 
 
-def _sample(source: Source) -> tuple[pa.Table, Tally, bool]:
-    tally, batches = Tally(), [source.shape.schema.empty_table()]
-    for kept, _ in cleaned(source.shape, source.population, source.pieces(), tally):
-        batches.append(kept.cast(source.shape.schema))
-        if tally.read >= SAMPLE_ROWS:
-            return pa.concat_tables(batches), tally, False
-    return pa.concat_tables(batches), tally, True
+def _sample(source: Source) -> Cleaned:
+    shape, population, pieces, tally = source.shape, source.population, source.pieces(), Tally()
+    if source.resolve:
+        raw = (table for piece in pieces for table in raw_tables(piece, population.encoding))
+        pieces = source.resolve(next(gathered(raw, math.inf)))
+    schemas = outputs_of(shape) | {KEPT: shape.schema}
+    batches = {name: [schema.empty_table()] for name, schema in schemas.items()}
+    for name, table in cleaned(shape, population, pieces, tally, SAMPLE_ROWS):
+        batches[name].append(table.cast(schemas[name]))
+    require_usable(source, tally)
+    tally.left_out |= source.left_out
+    outputs = {name: dataset(tables) for name, tables in batches.items()}
+    return Cleaned(tally.summary(), outputs, whole=tally.read.total() < SAMPLE_ROWS)

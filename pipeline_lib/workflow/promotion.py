@@ -87,6 +87,7 @@ def _measured_checks(
             scores[gate.REIGNING] = old.scores(kind.examples_for(old, judged.rows, tables, engine))
     assessment = Assessment(judged, scores, study.bootstrap, study.seed)
     checks = [gate.beats_chance(assessment, where)] if study.promotion.beat_chance else []
+    checks += [Check(False, reason) for reason in kind.objections(development, judged.rows)]
     if rival:
         checks.append(gate.no_worse(assessment, where, kind.HEADLINE[0], study.promotion.tolerance))
     return checks

@@ -15,6 +15,7 @@ from pipeline_lib.engine import Engine
 from pipeline_lib.evaluation.metrics import LOWER_IS_BETTER
 from pipeline_lib.kind import kind_of
 from pipeline_lib.privacy import masked
+from pipeline_lib.sources.tally import PRIVATE
 from pipeline_lib.storage import read_json
 from pipeline_lib.study.load import Study
 from pipeline_lib.study.models import ENSEMBLE, ModelSettings
@@ -116,7 +117,7 @@ class Retrain:
         return True
 
     def _table_summaries(self) -> dict[str, Any]:
-        private = ("days", "first_dropped", "kept")
+        private = (*PRIVATE, "kept")
         return {
             f"{population}/{name}": masked(
                 {k: v for k, v in table.summary.items() if k not in private}

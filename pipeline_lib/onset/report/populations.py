@@ -12,7 +12,7 @@ from pipeline_lib.privacy import FEW, is_few, shown_parts
 from pipeline_lib.report.html import Section, heading, side_by_side, table, tag
 from pipeline_lib.report.plots import COLOURS, GREY, plot
 from pipeline_lib.report.run import Findings
-from pipeline_lib.sources.source import value_counts
+from pipeline_lib.sources.values import value_counts
 from pipeline_lib.study.onset import OnsetStudy
 
 MUCH_UNKNOWN = 0.1

@@ -1,0 +1,84 @@
+"""A zip file as a folder. Unlike `zipfile.Path`, these paths can be sent to a worker."""
+
+import io
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import PurePosixPath
+from zipfile import BadZipFile, ZipFile, ZipInfo
+
+import pyarrow as pa
+
+from pipeline_lib.errors import InputError
+from pipeline_lib.sources.digests import stamp
+from pipeline_lib.storage import Place, open_file
+
+# Parquet files and workbooks are not read from front to back, and so are unpacked into memory.
+MAX_IN_MEMORY = 2 << 30
+
+
+@dataclass(frozen=True)
+class ZipPath:
+    archive: Place
+    member: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.archive}/{self.member}".rstrip("/")
+
+    def __truediv__(self, name: str) -> "ZipPath":
+        return ZipPath(self.archive, f"{self.member}/{name}".strip("/"))
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(str(self)).name
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.member).suffix
+
+    def _opened(self) -> tuple[ZipFile, dict[str, ZipInfo]]:
+        return _open(self.archive, stamp(self.archive))
+
+    def is_file(self) -> bool:
+        return self.member in self._opened()[1]
+
+    def is_dir(self) -> bool:
+        return not self.member or bool(self.entries())
+
+    def entries(self) -> dict["ZipPath", bool]:
+        """Each child, and whether it is a folder."""
+        start = self.member and f"{self.member}/"
+        below = [name.removeprefix(start) for name in self._opened()[1] if name.startswith(start)]
+        return {self / name.partition("/")[0]: "/" in name for name in below}
+
+    def _stream(self) -> io.IOBase:
+        archive, members = self._opened()
+        try:
+            return archive.open(members[self.member])  # type: ignore[return-value]
+        except RuntimeError:
+            raise InputError(
+                "it has a password, or a rare kind of compression. Unpack the archive first."
+            ) from None
+
+    def stream(self) -> pa.NativeFile:
+        return pa.PythonFile(self._stream(), "r")
+
+    def read_bytes(self) -> bytes:
+        if self._opened()[1][self.member].file_size > MAX_IN_MEMORY:
+            raise InputError(f"it is over {MAX_IN_MEMORY >> 30} GiB. Unpack the archive first.")
+        with self._stream() as stream:
+            return stream.read()
+
+
+@lru_cache(maxsize=8)
+def _open(file: Place, stamp: str) -> tuple[ZipFile, dict[str, ZipInfo]]:
+    """Kept open, so that an archive of many files has its directory read once."""
+    try:
+        archive = ZipFile(open_file(file))
+    except (BadZipFile, OSError) as error:
+        raise InputError(f"{file} cannot be read as a zip file: {error}") from None
+    # Windows may write backslashes.
+    named = [(one.filename.replace("\\", "/"), one) for one in archive.infolist()]
+    named = [(str(PurePosixPath(name.lstrip("/"))), one) for name, one in named if name[-1] != "/"]
+    if len(members := dict(named)) < len(named):
+        raise InputError(f"{file} holds two files of one name. Pack it again with one of them.")
+    return archive, members
