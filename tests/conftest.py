@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 from pipeline_lib.engine import Engine
 from pipeline_lib.simulate.write import write_simulation
 from pipeline_lib.workspace import Workspace
-from tests.helpers import Project, require, require_java
+from tests.helpers import Export, Project, require, require_java
 
 settings.register_profile(
     "seeded",
@@ -35,6 +35,11 @@ def engine(request, tmp_path_factory):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture
+def export(project):
+    return Export(project)
 
 
 @pytest.fixture(scope="session")

@@ -177,6 +177,57 @@ def tiny_onset_study(**population):
     }
 
 
+def case(project, name):
+    """Copies one of `tests/cases` into the project, and returns its study."""
+    shutil.copytree(ROOT / "tests/cases" / name, project.folder, dirs_exist_ok=True)
+    return yaml.load((project.folder / "study.yaml").read_text("utf-8"), yaml.SafeLoader)
+
+
+def members_and_cases(tables):
+    labels = rows(tables["cohort"], "label")
+    return len(labels), labels.count((1,))
+
+
+class Export:
+    """Twelve patients with a year of care, of whom the first four then get heart failure."""
+
+    def __init__(self, project):
+        self.project = project
+        self.study = case(project, "file_named_license")
+        self.population = self.study["populations"]["site"]
+        self.population["events"]["path"] = "events"
+        files = [project.folder / f"events/{n}.csv" for n in ("hospital", "licensed_practitioners")]
+        self.care, self.onsets = (file.read_text() for file in files)
+        self.everything = self.care + self.onsets.partition("\n")[2]
+        self.patients = (project.folder / "patients.csv").read_text()
+        shutil.rmtree(project.folder / "events")
+        self.write("events/all.csv", self.everything)
+
+    def write(self, name, content):
+        return self.project.write(name, content)
+
+    @property
+    def file(self):
+        return self.project.study(self.study)
+
+    def build(self, *options):
+        return self.project.build(self.study, *options)["site"]
+
+    def cohort(self, *options):
+        return members_and_cases(self.build(*options))
+
+    def log(self):
+        outcome = self.project.call("build", self.file)
+        assert outcome.status == 0, outcome.err
+        return outcome.err
+
+    def check(self):
+        return self.project.json("check", self.file)[self.study["name"]]["site"]
+
+    def refusal(self, command="build"):
+        return self.project.refusal(command, self.file)
+
+
 def tiny_notes_study(**population):
     files = {"records": "notes.csv", "sections": "text"}
     return {

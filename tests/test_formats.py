@@ -131,6 +131,11 @@ def test_meds(meds):
     assert sources["patients"]["read"] + sources["events"]["read"] == len(MEDS)
 
 
+def test_a_static_meds_row_of_the_outcome_is_an_undated_onset(meds):
+    outcome = {"codes": {"EYE_COLOR": "BLUE"}, "confirm": {"encounters": 1}}
+    assert rows(meds.build(study("meds", outcome=outcome))["p"]["cohort"], "patient_id") == [("2",)]
+
+
 def test_a_cohort_is_exported_as_meds_labels(meds):
     covered = study("meds")
     covered["populations"]["p"]["coverage"] = ["2016-01-01", "2018-12-31"]

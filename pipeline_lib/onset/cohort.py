@@ -129,6 +129,8 @@ def _on_one_day(records: Records, study: OnsetStudy, day: date, labelled: bool) 
         ),
         "no event in the observation window": _not(F.col("observed") > 0),
     }
+    if records.corrections is not None:
+        rules["dead, with no usable date"] = F.col("undated_death")
     stayed = F.col("last_seen") >= end
     if records.enrolment is not None:
         begun = records.enrolment.where(F.col("start_date") <= at(observed))

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline_lib import icd
 from pipeline_lib.errors import InputError
@@ -16,6 +17,7 @@ from pipeline_lib.sources.codings import lost_zeros, with_zeros
 from pipeline_lib.sources.events import CODES, CONCEPTS, STANDARD, SUSPECTED, UNDATED, UNREAD
 from pipeline_lib.sources.sieve import DAMAGED, DAMAGED_CAUSE
 from pipeline_lib.sources.tally import FEW_ROWS
+from pipeline_lib.sources.values import count_rows
 from pipeline_lib.study.codes import CONCEPT_IDS, DIAGNOSES, SHAPES, is_code, normalise_code
 from pipeline_lib.study.onset import Outcome
 from pipeline_lib.study.patterns import CodeSet
@@ -73,33 +75,46 @@ class OutcomeReview:
         return self.codes.to_pylist()
 
     @cached_property
-    def _unmatched(self) -> list[Row]:
-        return [r for r in self._rows if not r.get(SUSPECTED) and not matched_by(self.patterns, r)]
+    def _matches(self) -> list[set[tuple[str, str]]]:
+        return [matched_by(self.patterns, row) for row in self._rows]
 
-    def matching(self, table: pa.Table) -> pa.Table:
-        rows = table.to_pylist()
-        return table.filter(pa.array([bool(matched_by(self.patterns, r)) for r in rows], "bool"))
+    @cached_property
+    def _unmatched(self) -> list[Row]:
+        rows = zip(self._rows, self._matches, strict=True)
+        return [row for row, matches in rows if not matches and not row.get(SUSPECTED)]
+
+    @cached_property
+    def matched(self) -> pa.Table:
+        return self.codes.filter(pa.array(map(bool, self._matches), pa.bool_()))
 
     def undated(self) -> pa.Table:
         """The outcome's rows without a day: `earliest` and `latest` bound it, or are null."""
-        rows = self.events.outputs[UNDATED].to_table()
-        return self.matching(rows).select(["patient_id", "earliest", "latest"])
+        rows, kept = self.events.outputs[UNDATED].to_table(), ["patient_id", "earliest", "latest"]
+        distinct = count_rows(rows.drop_columns(kept)).to_pylist()
+        codes = [row["code"] for row in distinct if matched_by(self.patterns, row)]
+        # In OMOP and FHIR, one code may be the outcome in one row and not in another.
+        likely = rows.filter(pc.field("code").isin(pa.array(codes, pa.string())))
+        matches = [bool(matched_by(self.patterns, row)) for row in likely.to_pylist()]
+        return likely.filter(pa.array(matches, pa.bool_())).select(kept)
 
     def events_by_pattern(self) -> dict[str, dict[str, int]]:
         found = {system: dict.fromkeys(listed, 0) for system, listed in self.outcome.codes.items()}
-        for row in self._rows:
-            for system, pattern in matched_by(self.patterns, row):
+        for row, matches in zip(self._rows, self._matches, strict=True):
+            for system, pattern in matches:
                 found[system][pattern] += row["rows"]
         return found
 
     def require_none_lost(self) -> None:
         """Refuses records in which an outcome code is damaged, or lies in a row that is dropped."""
-        for row in self.events.outputs[UNREAD].to_table().to_pylist():
+        texts = (
+            self.events.outputs[UNREAD].to_table().group_by(["system", "text"], use_threads=False)
+        )
+        for row in texts.aggregate([(n, "first") for n in ("file", "row", "reason")]).to_pylist():
             if code := self._mentioned(row["system"], row["text"]):
                 raise InputError(
-                    f"{row['file']}, row {row['row']} holds the outcome's code {code}, but is "
-                    f"unusable: {row['reason']}. Dropping it could hide an onset, so mend the row, "
-                    "or leave it out with a `select`."
+                    f"{row['file_first']}, row {row['row_first']} holds the outcome's code {code}, "
+                    f"but is unusable: {row['reason_first']}. Dropping it could hide an onset, so "
+                    "mend the row, or leave it out with a `select`."
                 )
         for file, system, code in self.events.summary["suspect_codes"]:
             restored = with_zeros(system, code)

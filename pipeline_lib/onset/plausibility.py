@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from pyarrow.dataset import Dataset
 
 from pipeline_lib.errors import InputError
+from pipeline_lib.onset.calendar import add_months
 from pipeline_lib.sources.cleaning import DROPPED, KEPT, Cleaned
 from pipeline_lib.sources.dates import REAL_YEARS, has_short_years
 from pipeline_lib.sources.events import SEEN
@@ -28,7 +29,11 @@ DAYS_OF_CARE = 3
 UNKNOWN_IN_A_SMALL_FILE = 5
 # From the day after `refuted_on`, a patient's death date gives way to `later_death`.
 CORRECTIONS = schema(
-    patient_id="str", earlier_birth="date32", refuted_on="date32", later_death="date32"
+    patient_id="str",
+    earlier_birth="date32",
+    refuted_on="date32",
+    later_death="date32",
+    undated_death="bool",
 )
 
 
@@ -43,8 +48,8 @@ def review_patients(
 ) -> PatientReview:
     """`people` has a row for each patient, and `patients` the rows that were merged into those."""
     limit = population.max_dropped
-    dropped = patients.outputs[DROPPED].to_table(["patient_id"])["patient_id"]
-    last_days = _last_days(people, dropped, events.outputs[SEEN], limit)
+    dropped = patients.outputs[DROPPED].to_table(["patient_id", "reason"])
+    last_days = _last_days(people, dropped["patient_id"], events.outputs[SEEN], limit)
     unborn = people.filter(_years_after(people["birth_date"], last_days))
     # 11-MAR-25 is 1925 for someone whose records end in 2019.
     births = unborn if has_short_years(population.date_format) else unborn.slice(0, 0)
@@ -63,8 +68,15 @@ def review_patients(
         )
     corrections = {row["patient_id"]: row for row in deaths.to_pylist()}
     for row in births.to_pylist():
-        earlier = row["birth_date"].replace(year=row["birth_date"].year - 100)
+        earlier = add_months(row["birth_date"], -1200)
         corrections.setdefault(row["patient_id"], row)["earlier_birth"] = earlier
+    # The patient's other rows would pass for those of someone alive.
+    died = dropped.filter(pc.field("reason") == "unreadable death_date")["patient_id"]
+    alive = people.filter(
+        pc.field("death_date").is_null() & pc.field("patient_id").isin(died.combine_chunks())
+    )
+    for row in alive.to_pylist():
+        corrections.setdefault(row["patient_id"], row)["undated_death"] = True
     return PatientReview(
         pa.Table.from_pylist(list(corrections.values()), CORRECTIONS),
         {"born after their records": late, "with years of care after a death date": len(deaths)},

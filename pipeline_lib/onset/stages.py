@@ -116,7 +116,7 @@ class _Stages:
             frames["patients"],
             frames["events"],
             frames.get("enrolment"),
-            self._outcome.matching(self._outcome.codes),
+            self._outcome.matched,
             self._frame(undated),
             self._frame(corrections),
         )

@@ -23,7 +23,7 @@ def survey(study: OnsetStudy, name: str, sources: Mapping[str, Cleaned], whole: 
     labelled, outcome = population.role != "scoring", OutcomeReview(study.outcome, events)
     outcome.require_none_lost()
     people = merge_patients(patients.outputs[KEPT].to_table())[0]
-    matched = outcome.matching(outcome.codes)
+    matched = outcome.matched
 
     by_system = {
         system: sum(months.values()) for system, months in events.summary["months"].items()
@@ -64,7 +64,9 @@ def survey(study: OnsetStudy, name: str, sources: Mapping[str, Cleaned], whole: 
 def _unconfirmed(study: OnsetStudy, events: Cleaned, matched: pa.Table) -> str | None:
     if study.outcome.confirm.encounters == 1:
         return None
-    rows = events.outputs[KEPT].to_table(filter=pc.field("code").isin(matched["code"]))
+    rows = events.outputs[KEPT].to_table(
+        filter=pc.field("code").isin(matched["code"].combine_chunks())
+    )
     with tempfile.TemporaryDirectory() as folder, Engine(EMBEDDED, Workspace(folder)) as engine:
         frame = engine.spark.createDataFrame(rows)
         onsets = designs.onsets(frame, study.outcome, matched).select("confirmed").toArrow()

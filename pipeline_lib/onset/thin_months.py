@@ -14,14 +14,13 @@ TAPERING, TAPERED = 0.9, 0.75
 # Claims arrive within this many months. A slower decline is taken to be the population's own.
 LONGEST_TAPER = 6
 STANDARD_ERRORS = 5
+FEWEST_EVENTS = 25  # in a month, for it to be judged
 
 
 def incomplete(rates: np.ndarray) -> np.ndarray:
     """From the events of each month, scaled to months of one length."""
     thin = holes(rates)
-    end = _cliff(rates, thin, CLIFF)
-    end = min(end, _taper(rates, thin))
-    thin[end:] = True
+    thin[min(_cliff(rates, thin, CLIFF), _taper(rates, thin)) :] = True
     return thin
 
 
@@ -32,6 +31,11 @@ def before_the_start(rates: np.ndarray) -> int:
 
 
 def holes(rates: np.ndarray) -> np.ndarray:
+    """From both ends, since a shrinking population never gets back to where it was."""
+    return _holes(rates) | _holes(rates[::-1])[::-1]
+
+
+def _holes(rates: np.ndarray) -> np.ndarray:
     thin = np.zeros(len(rates), bool)
     for month in range(1, len(rates)):
         before, level, end = _dip(rates, thin, month)
@@ -41,7 +45,8 @@ def holes(rates: np.ndarray) -> np.ndarray:
         level = min(level, np.quantile(after, 0.75))
         expected = np.array([_in_season(rates, at, level, dip) for at in dip.tolist()])
         low = rates[dip] < HOLE * expected
-        if _beyond_noise(rates[dip][low], expected[low], np.append(before, after)):
+        neighbours = np.append(before, after[after >= HOLE * level])
+        if _beyond_noise(rates[dip][low], expected[low], neighbours):
             thin[dip[low]] = True
     return thin
 
@@ -49,7 +54,7 @@ def holes(rates: np.ndarray) -> np.ndarray:
 def _dip(rates: np.ndarray, thin: np.ndarray, month: int) -> tuple[np.ndarray, float, int]:
     """The complete months before this one, their lower quartile, and the next month near that."""
     before = rates[:month][~thin[:month]][-YEAR:]
-    level = np.sort(before)[len(before) // 4]
+    level = np.sort(before)[len(before) // 4] if len(before) else 0
     if rates[month] >= HOLE * level:
         return before, level, month
     recovered = np.flatnonzero(rates[month:] >= HOLE * level)
@@ -59,7 +64,8 @@ def _dip(rates: np.ndarray, thin: np.ndarray, month: int) -> tuple[np.ndarray, f
 def _in_season(rates: np.ndarray, month: int, level: float, dip: np.ndarray) -> float:
     others = [month + years * YEAR for years in (-2, -1, 1, 2)]
     others = [at for at in others if 0 <= at < len(rates) and not dip[0] <= at <= dip[-1]]
-    return min(level, float(np.median(rates[others]))) if others else level
+    # With no other year to go by, a season may be half as busy as the rest.
+    return min(level, float(np.median(rates[others]))) if others else level / 2
 
 
 def _cliff(rates: np.ndarray, thin: np.ndarray, share: float) -> int:
@@ -72,7 +78,8 @@ def _cliff(rates: np.ndarray, thin: np.ndarray, share: float) -> int:
         first = dip[:LONGEST_TAPER]
         expected = np.array([_in_season(rates, at, level, dip) for at in first])
         fallen = np.median(rates[first]) < share * np.median(expected)
-        if fallen and _beyond_noise(rates[first], expected, before):
+        stays_low = np.quantile(rates[dip], 0.8) < 2 * share * level
+        if fallen and stays_low and _beyond_noise(rates[first], expected, before):
             return month
     return len(rates)
 
@@ -98,7 +105,7 @@ def _taper(rates: np.ndarray, thin: np.ndarray) -> int:
 
 def _beyond_noise(observed: np.ndarray, expected: np.ndarray, neighbours: np.ndarray) -> bool:
     """On square roots, where a count's noise does not depend on its size."""
-    if not len(observed):
+    if not len(observed) or expected.mean() < FEWEST_EVENTS:
         return False
     steps = np.abs(np.diff(np.sqrt(neighbours)))
     # The median step of normal noise is 0.95 deviations. The floor allows four events to a visit.

@@ -1,9 +1,9 @@
 """A zip file as a folder. Unlike `zipfile.Path`, these paths can be sent to a worker."""
 
-import io
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import PurePosixPath
+from typing import IO, NamedTuple
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 import pyarrow as pa
@@ -35,25 +35,27 @@ class ZipPath:
     def suffix(self) -> str:
         return PurePosixPath(self.member).suffix
 
-    def _opened(self) -> tuple[ZipFile, dict[str, ZipInfo]]:
+    @property
+    def _contents(self) -> "_Contents":
         return _open(self.archive, stamp(self.archive))
 
     def is_file(self) -> bool:
-        return self.member in self._opened()[1]
+        return self.member in self._contents.files
 
     def is_dir(self) -> bool:
-        return not self.member or bool(self.entries())
+        return not self.member or self.member in self._contents.folders
 
     def entries(self) -> dict["ZipPath", bool]:
         """Each child, and whether it is a folder."""
-        start = self.member and f"{self.member}/"
-        below = [name.removeprefix(start) for name in self._opened()[1] if name.startswith(start)]
-        return {self / name.partition("/")[0]: "/" in name for name in below}
+        folders = self._contents.folders
+        return {
+            ZipPath(self.archive, name): name in folders for name in folders.get(self.member, ())
+        }
 
-    def _stream(self) -> io.IOBase:
-        archive, members = self._opened()
+    def _stream(self) -> IO[bytes]:
+        contents = self._contents
         try:
-            return archive.open(members[self.member])  # type: ignore[return-value]
+            return contents.archive.open(contents.files[self.member])
         except RuntimeError:
             raise InputError(
                 "it has a password, or a rare kind of compression. Unpack the archive first."
@@ -63,14 +65,20 @@ class ZipPath:
         return pa.PythonFile(self._stream(), "r")
 
     def read_bytes(self) -> bytes:
-        if self._opened()[1][self.member].file_size > MAX_IN_MEMORY:
+        if self._contents.files[self.member].file_size > MAX_IN_MEMORY:
             raise InputError(f"it is over {MAX_IN_MEMORY >> 30} GiB. Unpack the archive first.")
         with self._stream() as stream:
             return stream.read()
 
 
+class _Contents(NamedTuple):
+    archive: ZipFile
+    files: dict[str, ZipInfo]
+    folders: dict[str, set[str]]  # the children of each
+
+
 @lru_cache(maxsize=8)
-def _open(file: Place, stamp: str) -> tuple[ZipFile, dict[str, ZipInfo]]:
+def _open(file: Place, stamp: str) -> _Contents:
     """Kept open, so that an archive of many files has its directory read once."""
     try:
         archive = ZipFile(open_file(file))
@@ -78,7 +86,13 @@ def _open(file: Place, stamp: str) -> tuple[ZipFile, dict[str, ZipInfo]]:
         raise InputError(f"{file} cannot be read as a zip file: {error}") from None
     # Windows may write backslashes.
     named = [(one.filename.replace("\\", "/"), one) for one in archive.infolist()]
-    named = [(str(PurePosixPath(name.lstrip("/"))), one) for name, one in named if name[-1] != "/"]
+    named = [(str(PurePosixPath(name.lstrip("/"))), one) for name, one in named if name[-1:] != "/"]
     if len(members := dict(named)) < len(named):
         raise InputError(f"{file} holds two files of one name. Pack it again with one of them.")
-    return archive, members
+    folders: dict[str, set[str]] = {}
+    for name in members:
+        while name:
+            folder = name.rpartition("/")[0]
+            folders.setdefault(folder, set()).add(name)
+            name = folder
+    return _Contents(archive, members, folders)

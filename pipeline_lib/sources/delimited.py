@@ -27,16 +27,18 @@ class DelimitedSheet(Sheet):
             raise InputError("the file is empty. It needs at least a header line.")
         if "\0" in lines[0]:
             raise UnicodeError
-        best = -1
+        best = (-1, 0)
         for number, line in enumerate(lines, 1):
             for delimiter in DELIMITERS:
                 cells = line.removeprefix("\ufeff").rstrip("\n")
                 headers = next(csv.reader([cells], delimiter=delimiter, skipinitialspace=True), [])
-                if (matched := self.wanted.count(headers)) > best:
+                # A query may name no column of a file, whose header is then its widest line.
+                matched = self.wanted.count(headers), self.wanted.everything * len(headers)
+                if matched > best:
                     best, found = matched, headers
                     self.header_line, self.delimiter = number, delimiter
                     self.quoted = self.wanted.quoted_tabs or delimiter != "\t" or '"' in line
-            if best == len(self.wanted.headers):
+            if best[0] == len(self.wanted.headers):
                 break
         return found
 

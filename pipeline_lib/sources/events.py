@@ -20,7 +20,7 @@ from pipeline_lib.sources.codings import (
 )
 from pipeline_lib.sources.dates import REAL_YEARS, period_of
 from pipeline_lib.sources.sheet import LINE
-from pipeline_lib.sources.sieve import HARMLESS, Shape, Sieve, schema
+from pipeline_lib.sources.sieve import HARMLESS, STATIC_FACT, Shape, Sieve, schema
 from pipeline_lib.sources.values import as_text, count_rows, flags, map_distinct, packed
 
 # A raw table has one of these columns if it can tell ICD-9 from ICD-10.
@@ -95,7 +95,10 @@ def _events(extra: list[str], sieve: Sieve) -> pa.Table:
     columns = {"patient_id": ids.take(rows), "date": days.take(rows), "system": system}
     events = pa.table(columns | {"code": code} | {n: sieve[n].take(rows) for n in extra})
     # 9999-12-31 says no more than a blank does.
-    undated = (identified & ~dated) | (dated & flags(pc.greater_equal(days, _PLACEHOLDER)))
+    timeless = flags(pc.equal(sieve["problem"], STATIC_FACT))
+    undated = (
+        timeless | (identified & ~dated) | (dated & flags(pc.greater_equal(days, _PLACEHOLDER)))
+    )
     if undated.any():
         periods = map_distinct(sieve["date"].take(rows[undated[rows]]), period_of, _PERIOD)
         doubtful = events.filter(undated[rows]).drop_columns("date")

@@ -32,8 +32,6 @@ DATES = {
     "Procedure": ["performedDateTime", "performedPeriod.start"],
     "Encounter": ["period.start"],
 }
-# FHIR gives ICD's diagnoses and its procedures one address.
-PROCEDURES = {"ICD9CM": "ICD9Proc", "ICD10CM": "ICD10PCS"}
 _COLUMNS = {
     PATIENTS.name: PATIENTS.schema.names,
     FHIR_EVENTS.name: ["patient_id", "date", "codings", SUSPECTED],
@@ -51,7 +49,7 @@ RAW = schema(
 
 
 def fhir_sources(population: OnsetPopulation) -> list[Source]:
-    listing = list_files([population.path or ""])
+    listing = list_files([population.path or ""], lambda file: suffix_of(file) in JSON_LINES)
     for file in listing.files:
         if suffix_of(file) not in (".json", *JSON_LINES):
             raise InputError(
@@ -185,4 +183,5 @@ def _contained_encounter_date(entry: Entry) -> str | None:
 
 def _system(url: str | None, kind: str) -> str:
     system = normalise_system(url or "UNMAPPED")
-    return PROCEDURES.get(system, system) if kind == "Procedure" else system
+    # FHIR has one address for ICD-9-CM's diagnoses and its procedures.
+    return "ICD9Proc" if (system, kind) == ("ICD9CM", "Procedure") else system

@@ -13,9 +13,11 @@ from pipeline_lib.storage import Place, place
 
 HOUSEKEEPING, DOCUMENT = "hidden or housekeeping", "not data"
 _HOUSEKEEPING = re.compile(r"\..*|~\$.*|_[^.]*|thumbs\.db|desktop\.ini|.*_\$folder\$", re.I)
+_NOTICES = r"(read_?me|licen[cs]e|notice|changelog|(sha\d+|md5)sums)"
+# Files that are left out unless they turn out to have the columns.
 _DOCUMENT = re.compile(
     r".*\.(md|rst|pdf|docx?|pptx?|png|jpe?g|log|crc|md5|sha\d+|sql|py|ya?ml)"
-    r"|(read_?me|licen[cs]e|notice|changelog|(sha\d+|md5)sums)([^.]|\.\d)*(\.txt|\.html?)?",
+    rf"|_.*|{_NOTICES}\.\w+|{_NOTICES}([^.]|\.\d)*(\.txt|\.html?)?",
     re.I,
 )
 # Folders by which table formats tell their current files from superseded ones.
@@ -23,7 +25,6 @@ _OTHER_LOGS = {
     r"\.hoodie": "a Hudi table",
     "_spark_metadata": "the output of a Spark stream",
     r"(delete_)?delta_\d{7}_\d{7}(_\w+)?": "a transactional Hive table",
-    "_versions": "a Lance table",
 }
 
 
@@ -38,7 +39,7 @@ def list_files(
 ) -> Listing:
     """Each location is a file, a folder, a zip file or a glob, and none may be empty.
 
-    A text file that is named like a readme is data all the same if it `has_columns`.
+    A file that is named like a readme is data all the same if it `has_columns`.
     """
     files: set[File] = set()
     left_out: dict[str, str] = {}

@@ -13,9 +13,9 @@ from pipeline_lib.sources.files import File
 from pipeline_lib.sources.listing import entries, export_folder, list_files
 from pipeline_lib.sources.people import PATIENTS
 from pipeline_lib.sources.sheet import Rows
-from pipeline_lib.sources.sieve import STATIC_FACT
+from pipeline_lib.sources.sieve import DAMAGED, STATIC_FACT
 from pipeline_lib.sources.source import SheetGroup, Source, sheet_source
-from pipeline_lib.sources.tabular import read_columns
+from pipeline_lib.sources.tabular import has_columns, read_columns
 from pipeline_lib.sources.values import as_text, flags, map_distinct
 from pipeline_lib.study.codes import SYSTEMS, normalise_system
 from pipeline_lib.study.onset import OnsetPopulation
@@ -39,7 +39,7 @@ def meds_sources(population: OnsetPopulation) -> list[Source]:
     root = export_folder(population.path or "")
     if not (root / "data").is_dir():
         raise InputError(f"{root} is no MEDS data set: it has no folder called data.")
-    listing = list_files([root / "data"])
+    listing = list_files([root / "data"], partial(has_columns, WANTED, population.encoding))
     files = listing.files
     metadata = [file for file in [root / "metadata/codes.parquet"] if file.is_file()]
     events = SheetGroup(files, WANTED, partial(_events, _parents(metadata)), listing.left_out)
@@ -59,7 +59,9 @@ def _parents(metadata: list[File]) -> dict[str, tuple[str, str]]:
     table = read_columns(metadata, wanted, "utf-8", as_written=True)
     found = {}
     for code, parents in zip(*table.to_pydict().values(), strict=True):
-        if len(standard := set(filter(None, map(_standard, filter(None, parents or []))))) == 1:
+        standard = set(filter(None, map(_standard, filter(None, parents or []))))
+        # A parent that a spreadsheet has rounded leaves the local code standing.
+        if len(standard) == 1 and not re.match(DAMAGED, min(standard)[1]):
             found[code] = standard.pop()
     return found
 

@@ -18,7 +18,7 @@ from pipeline_lib.sources.people import ENROLMENT, PATIENTS
 from pipeline_lib.sources.sheet import Rows
 from pipeline_lib.sources.sieve import DAMAGED, DAMAGED_CAUSE
 from pipeline_lib.sources.source import SheetGroup, Source, sheet_source
-from pipeline_lib.sources.tabular import open_sheet, read_columns
+from pipeline_lib.sources.tabular import has_columns, read_columns
 from pipeline_lib.sources.values import as_text, map_distinct, packed
 from pipeline_lib.study.codes import CONCEPT_IDS, normalise_code, normalise_system
 from pipeline_lib.study.onset import OnsetPopulation
@@ -60,13 +60,13 @@ class _Export:
         if not found and table in REQUIRED:
             raise InputError(f"{self.folder} has no {table} table, such as {table}.csv. {REMEDY}")
         self.unclaimed = [entry for entry in self.unclaimed if entry not in found]
-        listing = list_files(found)
+        listing = list_files(found, partial(has_columns, wanted, self.encoding))
         self.left_out |= listing.left_out
         return listing.files
 
     def _fits(self, entry: File, wanted: Wanted) -> bool:
         try:
-            return bool(open_sheet(list_files([entry]).files[0], wanted, self.encoding))
+            return has_columns(wanted, self.encoding, list_files([entry]).files[0])
         except InputError:
             return False
 
@@ -121,7 +121,7 @@ def omop_sources(population: OnsetPopulation) -> list[Source]:
         end_date="observation_period_end_date",
     )
     left_out = export.left_out | dict.fromkeys(
-        map(str, export.unclaimed), "tables that are not read"
+        map(str, export.unclaimed), "not a table that is read"
     )
     sources = [
         sheet_source(PATIENTS, [person, death], population),

@@ -76,6 +76,9 @@ class Sieve:
             ]:
                 if len(rows := self["row"].filter(pc.match_substring_regex(texts, damage))):
                     raise InputError(f"row {rows[0]}: the {name} {cause}")
+        long = distinct.filter(pc.match_substring_regex(distinct, r"^-?[0-9]{16,}$"))
+        if len(long) >= 5 and pc.all(pc.match_substring_regex(long, r"^-?[0-9]{15}0+$")).as_py():
+            raise InputError(f"each long {name} ends in zeros after 15 digits: it {DAMAGED_CAUSE}")
         return ids
 
     def date(

@@ -6,6 +6,7 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -13,7 +14,15 @@ from mlflow import MlflowClient
 
 from pipeline_lib.engine import Engine, s3a_settings
 from pipeline_lib.workspace import Workspace
-from tests.helpers import Project, notes_study, onset_study, tiny_notes_study
+from tests.helpers import (
+    ROOT,
+    Project,
+    case,
+    members_and_cases,
+    notes_study,
+    onset_study,
+    tiny_notes_study,
+)
 from tests.integration.services import BUCKET, wait_for
 
 
@@ -70,6 +79,19 @@ def test_more_than_a_thousand_files(remote, s3):
     for records in ("many", "many/*.csv"):
         study = remote.study(tiny_notes_study(records=f"s3://{BUCKET}/{records}"))
         assert remote.json("check", study)["tiny"]["p"]["sources"]["records"]["read"] == 1010
+
+
+@pytest.mark.parametrize("name", ["zipped_csv", "delta_table_stale_files", "fhir_newer_version"])
+def test_archives_delta_tables_and_fhir_on_s3(remote, s3, name):
+    local = Project(remote.folder / "local")
+    study = case(local, name)
+    expected = members_and_cases(local.build(study)["site"])
+    for file in filter(Path.is_file, (ROOT / "tests/cases" / name).rglob("*")):
+        key = f"cases/{file.relative_to(ROOT / 'tests/cases')}"
+        s3.client.put_object(Bucket=BUCKET, Key=key, Body=file.read_bytes())
+    files = study["populations"]["site"].get("events", study["populations"]["site"])
+    files["path"] = f"s3://{BUCKET}/cases/{name}/{files['path']}"
+    assert members_and_cases(local.build(study)["site"]) == expected
 
 
 def test_a_lease_keeps_a_second_holder_out(remote):
