@@ -1,6 +1,7 @@
 """Writes a simulated population again in each format that Cohortline reads."""
 
 import json
+import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import date
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
+from deltalake import write_deltalake
 
 from benchmarks.bench import Bench, coded
 from benchmarks.measure import Cost, Timing, require_agreement
@@ -73,6 +75,30 @@ def write_csv(data: Path, folder: Path, suffix: str = ".csv") -> None:
     for name in ("patients", "events"):
         with pa.output_stream(folder / f"{name}{suffix}") as stream:
             pyarrow.csv.write_csv(pq.read_table(data / name), stream)
+
+
+def write_zip(data: Path, folder: Path) -> None:
+    for name in ("patients", "events"):
+        (inside := folder / name).mkdir()
+        pyarrow.csv.write_csv(pq.read_table(data / name), inside / f"{name}.csv")
+        shutil.make_archive(str(inside), "zip", inside)
+        shutil.rmtree(inside)
+
+
+def write_delta(data: Path, folder: Path) -> None:
+    for name in ("patients", "events"):
+        write_deltalake(folder / f"{name}.delta", pq.read_table(data / name))
+
+
+def write_visits(data: Path, folder: Path) -> None:
+    """The patient and the date lie in a table of visits, as in MIMIC."""
+    events = pq.read_table(data / "events")
+    days = pc.binary_join_element_wise(events["patient_id"], events["date"].cast("str"), "/")
+    events = events.append_column("visit", pc.dictionary_encode(days.combine_chunks()).indices)
+    visits = events.group_by(["visit", "patient_id", "date"], use_threads=False).aggregate([])
+    pyarrow.csv.write_csv(pq.read_table(data / "patients"), folder / "patients.csv")
+    pyarrow.csv.write_csv(events.select(["visit", "system", "code"]), folder / "events.csv")
+    pyarrow.csv.write_csv(visits, folder / "visits.csv")
 
 
 def write_shuffled(data: Path, folder: Path) -> None:
@@ -170,6 +196,9 @@ FORMATS = {
     "Parquet, rows shuffled": (write_shuffled, ".parquet", True),
     "CSV": (write_csv, ".csv", True),
     "CSV, gzipped": (partial(write_csv, suffix=".csv.gz"), ".csv.gz", True),
+    "CSV, zipped": (write_zip, ".zip", True),
+    "CSV, joined by a `select`": (write_visits, ".csv", True),
+    "Delta": (write_delta, ".delta", True),
     "MEDS": (write_meds, "meds", True),
     "OMOP, as CSV": (write_omop, "omop", True),
     "JSON Lines": (write_json_lines, ".jsonl", False),
@@ -177,6 +206,7 @@ FORMATS = {
     "FHIR, a bundle for each patient": (write_bundles, "fhir", False),
     "Excel": (write_workbooks, ".xlsx", False),
 }
+JOIN = "SELECT patient_id, date, system, code FROM events LEFT JOIN visits USING (visit)"
 SMALL, LARGE = 10_000, 240_000
 
 
@@ -199,6 +229,9 @@ def formats(bench: Bench) -> Iterator[Timing]:
             where = {"format": form, "path": folder}
             if form.startswith("."):
                 where = {table: folder / f"{table}{form}" for table in ("patients", "events")}
+            if write is write_visits:
+                visits = {"visits": folder / "visits.csv"}
+                where["events"] = {"path": where["events"], "tables": visits, "select": JOIN}
             costs[size], totals = build({"role": "development"} | where)
             require_agreement(totals == expected[size][1], f"the tables from {name}")
         yield Timing(name, costs)

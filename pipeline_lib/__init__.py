@@ -2,7 +2,7 @@
 
 import os
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # MLflow reads these on import, so they are set before any module of ours can import it.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
