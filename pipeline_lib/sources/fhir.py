@@ -1,7 +1,7 @@
 """FHIR R4, as bulk NDJSON or as bundles: Patient, Encounter, Condition and Procedure."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources.events import FHIR_EVENTS, SUSPECTED
 from pipeline_lib.sources.fhir_files import Entry, entries, every, get, text
-from pipeline_lib.sources.fhir_history import current
+from pipeline_lib.sources.fhir_history import Amendments, amendments_of, key_of
 from pipeline_lib.sources.files import JSON_LINES, File, suffix_of
 from pipeline_lib.sources.json_files import NOT_JSON
 from pipeline_lib.sources.listing import list_files
 from pipeline_lib.sources.people import PATIENTS
-from pipeline_lib.sources.sheet import BATCH_ROWS, LINE
+from pipeline_lib.sources.sheet import LINE
 from pipeline_lib.sources.sieve import RETRACTED, Shape, schema
-from pipeline_lib.sources.source import Piece, Source
+from pipeline_lib.sources.source import Piece, RawBatch, Source
 from pipeline_lib.study.codes import normalise_system
 from pipeline_lib.study.onset import OnsetPopulation
 
@@ -41,7 +41,7 @@ RAW = schema(
     **dict.fromkeys(["file", "part", "problem", LINE, "kind", "id", "urn"], "str"),
     **dict.fromkeys(["updated", "version_id", "replaced_by", "encounter", "date"], "str"),
     **dict.fromkeys(PATIENTS.schema.names, "str"),
-    **dict.fromkeys(["row", "count"], "int64"),
+    **dict.fromkeys(["row", "count", "key"], "int64"),
     **dict.fromkeys(["deleted", SUSPECTED], "bool"),
     replaces=pa.list_(pa.string()),
     codings=pa.list_(pa.struct({"system": pa.string(), "code": pa.string()})),
@@ -84,34 +84,37 @@ def _read(encoding: str, kinds: list[str], export: str, file: File) -> Iterator[
         yield pa.Table.from_pylist(batch, RAW)
 
 
-def _resolve(table: str, raw: pa.Table) -> list[Piece]:
-    unread = (
-        raw.select(["kind", "count"]).drop_null().group_by("kind").aggregate([("count", "sum")])
-    )
-    left_out = {
-        f"{row['kind']} ({row['count_sum']:,})": "resource types that are not read"
-        for row in unread.to_pylist()
-    }
-    rows = current(raw.filter(pc.field("row").is_valid()))
+def _resolve(table: str, batches: Sequence[RawBatch]) -> list[Piece]:
+    unread: Counter[str] = Counter()
+    parts = defaultdict(list)
+    for batch, amendments in zip(batches, amendments_of(batches), strict=True):
+        rows = batch(["part", "kind", "count"])
+        parts[rows["part"][0].as_py()].append((batch, amendments))
+        for row in rows.drop_null().to_pylist():
+            unread[row["kind"]] += row["count"]
+    left_out = {f"{kind} ({n:,})": "resource types that are not read" for kind, n in unread.items()}
+    return [
+        Piece("", partial(iter, []), left_out if table == FHIR_EVENTS.name else {}),
+        *(Piece(part, partial(_current_rows, table, own)) for part, own in parts.items()),
+    ]
+
+
+def _current_rows(table: str, batches: list[tuple[RawBatch, Amendments]]) -> Iterator[pa.Table]:
     of_patient = pc.field("kind") == "Patient"
     # A broken line may have been of either table, and is counted once.
-    rows = rows.filter(of_patient if table == PATIENTS.name else ~of_patient | of_patient.is_null())
-    rows = rows.select(["part", "file", "row", "problem", LINE, *_COLUMNS[table]]).sort_by("part")
-    pieces = [Piece("", partial(iter, []), left_out if table == FHIR_EVENTS.name else {})]
-    start = 0
-    for part, count in zip(*pc.value_counts(rows["part"]).flatten(), strict=True):
-        own = rows.drop_columns("part").slice(start, count.as_py())
-        batches = [own.slice(at, BATCH_ROWS) for at in range(0, len(own), BATCH_ROWS)]
-        pieces.append(Piece(part.as_py(), partial(iter, batches)))
-        start += len(own)
-    return pieces
+    belongs = of_patient if table == PATIENTS.name else ~of_patient | of_patient.is_null()
+    for batch, amendments in batches:
+        rows = amendments.apply(batch(None)).filter(belongs & ~pc.field("deleted"))
+        yield rows.select(["file", "row", "problem", LINE, *_COLUMNS[table]])
 
 
 def _row(entry: Entry) -> dict[str, Any]:
     resource = entry.resource
+    kind, id_ = resource["resourceType"], text(resource, "id")
     identity = {
-        "kind": resource["resourceType"],
-        "id": text(resource, "id"),
+        "kind": kind,
+        "id": id_,
+        "key": key_of(kind, id_),
         "urn": entry.url if (entry.url or "").startswith("urn:") else None,
         "updated": text(resource, "meta.lastUpdated"),
         "version_id": text(resource, "meta.versionId"),
@@ -119,7 +122,7 @@ def _row(entry: Entry) -> dict[str, Any]:
     }
     if entry.deleted:
         return identity
-    return identity | (_patient(entry) if identity["kind"] == "Patient" else _event(entry))
+    return identity | (_patient(entry) if kind == "Patient" else _event(entry))
 
 
 def _patient(entry: Entry) -> dict[str, Any]:

@@ -6,12 +6,10 @@ files and mishandle encodings. They also write their own part, so the data is pa
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from os.path import commonprefix
-
-import pyarrow as pa
 
 from pipeline_lib import workers
 from pipeline_lib.engine import Engine
@@ -23,15 +21,14 @@ from pipeline_lib.sources.cleaning import (
     Cleaned,
     cleaned,
     outputs_of,
-    raw_tables,
     require_usable,
 )
 from pipeline_lib.sources.digests import digests
 from pipeline_lib.sources.files import stored_files
 from pipeline_lib.sources.sieve import Shape
 from pipeline_lib.sources.source import Piece, Source
+from pipeline_lib.sources.spool import batches_in, spool_to_folder
 from pipeline_lib.sources.tally import Tally
-from pipeline_lib.sources.values import gathered
 from pipeline_lib.storage import Place, open_dataset, parquet_writer, read_parquet, write_parquet
 from pipeline_lib.study.base import Population
 from pipeline_lib.workspace import Summary, Table
@@ -46,18 +43,13 @@ def ingest(source: Source, engine: Engine) -> Table:
 
     def write(folder: Place) -> Summary:
         folders = _folders(shape, folder)
-        pieces = (
-            source.resolve(_all_raw_rows(source, engine)) if source.resolve else source.pieces()
-        )
-        tasks = [
-            partial(_write_part, shape, population, share, folders, f"part-{number:05}.parquet")
-            for number, share in enumerate(_shares(pieces, engine.most_tasks))
-        ]
+        with _pieces_to_clean(source, engine) as pieces:
+            tasks = [
+                partial(_write_part, shape, population, share, folders, f"part-{number:05}.parquet")
+                for number, share in enumerate(_shares(pieces, engine.most_tasks))
+            ]
+            replies = engine.run_tasks(tasks, source.is_parsed_in_python and not source.resolve)
         tally = Tally()
-        if source.resolve:  # the pieces are in this process's memory
-            replies = workers.results(workers.on_threads(tasks))
-        else:
-            replies = engine.run_tasks(tasks, source.is_parsed_in_python)
         for reply in replies:
             tally.add(reply)
         require_usable(source, tally, folders[DROPPED])
@@ -126,21 +118,18 @@ def _shares(pieces: list[Piece], most: int) -> list[list[Piece]]:
     return [pieces[len(pieces) * n // count : len(pieces) * (n + 1) // count] for n in range(count)]
 
 
-def _all_raw_rows(source: Source, engine: Engine) -> pa.Table:
+@contextmanager
+def _pieces_to_clean(source: Source, engine: Engine) -> Iterator[list[Piece]]:
+    if not source.resolve:
+        yield source.pieces()
+        return
     with engine.workspace.scratch() as scratch:
         tasks = [
-            partial(_write_raw, share, source.population.encoding, scratch, number)
+            partial(spool_to_folder, share, source.population.encoding, scratch, number)
             for number, share in enumerate(_shares(source.pieces(), engine.most_tasks))
         ]
         engine.run_tasks(tasks, source.is_parsed_in_python)
-        return read_parquet(scratch)
-
-
-def _write_raw(pieces: Sequence[Piece], encoding: str, folder: Place, number: int) -> None:
-    tables = (raw for piece in pieces for raw in raw_tables(piece, encoding))
-    for batch, table in enumerate(gathered(tables, 100_000)):
-        workers.check_in()
-        write_parquet(folder / f"{number:05}-{batch:06}.parquet", table)
+        yield source.resolve(batches_in(scratch))
 
 
 def _write_part(

@@ -16,6 +16,9 @@ from pipeline_lib.sources.sieve import Shape
 from pipeline_lib.sources.tabular import has_columns, open_sheet
 from pipeline_lib.study.base import Layout, Population
 
+# Reads some columns, or all, of raw rows that were set aside.
+RawBatch = Callable[[list[str] | None], pa.Table]
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -34,8 +37,8 @@ class Source:
     pieces: Callable[[], list[Piece]]
     population: Population
     left_out: Mapping[str, str] = field(default_factory=dict)  # why, by name
-    # Where a row may change what another says: from all raw tables to the pieces to clean.
-    resolve: Callable[[pa.Table], list[Piece]] | None = None
+    # Where a row may change what another says: from all raw rows to the pieces to clean.
+    resolve: Callable[[Sequence[RawBatch]], list[Piece]] | None = None
 
     @property
     def is_parsed_in_python(self) -> bool:

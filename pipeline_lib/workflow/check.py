@@ -1,22 +1,14 @@
 """Looks at a study's sources without writing anything."""
 
-import math
 from typing import Any
 
 from pyarrow.dataset import dataset
 
 from pipeline_lib.kind import Kind
-from pipeline_lib.sources.cleaning import (
-    KEPT,
-    Cleaned,
-    cleaned,
-    outputs_of,
-    raw_tables,
-    require_usable,
-)
+from pipeline_lib.sources.cleaning import KEPT, Cleaned, cleaned, outputs_of, require_usable
 from pipeline_lib.sources.source import Source
+from pipeline_lib.sources.spool import spool_in_memory
 from pipeline_lib.sources.tally import Tally
-from pipeline_lib.sources.values import gathered
 
 SAMPLE_ROWS = 4_000_000
 
@@ -35,8 +27,7 @@ def check_population(kind: Kind, name: str) -> dict[str, Any]:
 def _sample(source: Source) -> Cleaned:
     shape, population, pieces, tally = source.shape, source.population, source.pieces(), Tally()
     if source.resolve:
-        raw = (table for piece in pieces for table in raw_tables(piece, population.encoding))
-        pieces = source.resolve(next(gathered(raw, math.inf)))
+        pieces = source.resolve(spool_in_memory(pieces, population.encoding))
     schemas = outputs_of(shape) | {KEPT: shape.schema}
     batches = {name: [schema.empty_table()] for name, schema in schemas.items()}
     for name, table in cleaned(shape, population, pieces, tally, SAMPLE_ROWS):
