@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from pipeline_lib.sources.fhir_history import key_of
 from tests.helpers import case, members_and_cases, rows
 
 
@@ -141,6 +142,15 @@ def test_a_date_on_an_encounter_in_the_bundle_or_in_the_condition(server):
         ),
     )
     assert server.cohort() == (11, 6)
+
+
+def test_resources_whose_keys_collide_are_kept_apart(server):
+    first, second = "plumless", "buckeroo"
+    assert key_of("Condition", first) == key_of("Condition", second)
+    before = server.cohort()
+    server.add("a.ndjson", onset(id=first, meta={"versionId": "1"}))
+    server.add("b.ndjson", onset(id=second, status="refuted", meta={"versionId": "2"}))
+    assert server.cohort() != before
 
 
 def test_other_resource_types_and_files_are_named(server):

@@ -35,13 +35,14 @@ def entries(
     file: File, encoding: str, kinds: list[str], others: Counter[str]
 ) -> Iterator[tuple[int, Entry | str]]:
     """Each entry of these kinds, or the text of a broken line. The `others` are counted."""
+    is_bundle = suffix_of(file) not in JSON_LINES
     for number, document in _documents(file, encoding, kinds, others):
         if isinstance(document, str):
             yield number, document
             continue
         for offset, entry in enumerate(_entries_in(document)):
             if (kind := text(entry.resource, "resourceType")) in kinds:
-                yield number + offset * (suffix_of(file) not in JSON_LINES), entry
+                yield number + offset if is_bundle else number, entry
             else:
                 others[kind or NO_RESOURCE] += 1
 
@@ -106,7 +107,9 @@ def _id_in(reference: str | None, kind: str) -> str | None:
 
 def get(value: Any, path: str) -> Any:
     for key in path.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
     return value
 
 

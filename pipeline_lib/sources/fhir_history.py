@@ -180,7 +180,7 @@ def _survivors(patients: pa.Table) -> pa.Table:
 def _with_merged_patients(rows: pa.Table, survivors: pa.Table) -> pa.Table:
     new_ids = survivors["new"].take(pc.index_in(rows["patient_id"], survivors["old"]))
     rows = _replaced(rows, "patient_id", pc.coalesce(new_ids, rows["patient_id"]))
-    if "death_date" not in rows.column_names:
+    if "death_date" not in rows.column_names:  # only the ids were read
         return rows
     # Of the old record, only a death still counts.
     old = flags(new_ids.is_valid()) & flags(pc.equal(rows["kind"], "Patient"))
