@@ -162,3 +162,12 @@ def test_other_resource_types_and_files_are_named(server):
         assert "JSON that is no resource (1), Observation (3)" in outcome.out + outcome.err
     server.project.write("export/Condition.xml", "<Bundle/>")
     assert "Condition.xml: FHIR is read as" in server.project.refusal("build", study)
+
+
+def test_an_empty_file_stops_the_build_only_if_it_should_hold_records(server):
+    before = server.cohort()
+    server.add("deleted.ndjson")
+    assert server.cohort() == before
+    server.add("Condition.002.ndjson")
+    refusal = server.project.refusal("build", server.project.study(server.study))
+    assert "Condition.002.ndjson: the file is empty" in refusal

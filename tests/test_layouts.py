@@ -80,6 +80,8 @@ def test_a_join_may_not_lose_rows_in_silence(stays):
     files = stays.population["events"]
     files["select"] = files["select"].replace("JOIN", "LEFT JOIN")
     assert "dropped 1 no date" in stays.log()
+    stays.write("stays.csv", stays.stays.assign(stay=stays.stays.stay + ".0").to_csv())
+    assert "the keys of its joins" in stays.refusal()
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from tests.helpers import PUBLIC_DATA, ROOT, public_data, rows
+from tests.helpers import PUBLIC_DATA, ROOT, members_and_cases, public_data, rows
 
 
 def export_study(name, form):
@@ -40,6 +40,36 @@ def test_the_studies_of_public_data(project, path):
     study = yaml.safe_load(path.read_text("utf-8").replace("../../data/public", str(PUBLIC_DATA)))
     for tables in project.build(study).values():
         assert len(pd.read_parquet(tables.get("cohort") or tables["corpus"])) > 100
+
+
+def real_patients(name, codes, index_dates, windows, **population):
+    folder = public_data(f"coded/{name}")
+    files = {t: str(folder / f"{t}.parquet") for t in ("patients", "events", "enrolment")}
+    return {
+        "name": name,
+        "kind": "onset",
+        "populations": {"p": {"role": "development"} | files | population},
+        "outcome": {"codes": codes, "confirm": {"encounters": 1}},
+        "design": {"dates": index_dates},
+        "windows": windows,
+        "eligibility": {"min_encounters": 1, "min_age": 18, "max_age": 120},
+        "models": ["logistic"],
+        "bootstrap": 20,
+    }
+
+
+def test_nafld_runs_although_everyone_enters_on_one_day(project):
+    windows = {"prediction_months": 60, "buffer_months": 0}
+    coverage = ["1960-01-01", "2025-12-31"]
+    study = real_patients("nafld", {"ICD10CM": "E11*"}, "2005-01-02", windows, coverage=coverage)
+    assert members_and_cases(project.build(study)["p"]) == (5_841, 308)
+    assert project.json("run", project.study(study))["best"] == "logistic"
+
+
+def test_meps_runs_although_its_dates_are_bunched(project):
+    windows = {"prediction_months": 12, "buffer_months": 1}
+    study = real_patients("meps", {"ICD9CM": "250*"}, ["2012-01-01", "2013-01-01"], windows)
+    assert project.json("run", project.study(study))["best"] == "logistic"
 
 
 def test_omop_and_meds_tell_of_the_same_diagnoses(project):

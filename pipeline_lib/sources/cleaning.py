@@ -80,7 +80,11 @@ def cleaned(
 def require_usable(source: Source, tally: Tally, dropped_rows: Place | None = None) -> None:
     tally.require_usable(source.shape.name, source.population.max_dropped, dropped_rows)
     if not tally.summary()["kept"]:
-        raise InputError(f"{source.files[0]} has no rows of {source.shape.name}.")
+        others = len(source.files) - 1
+        raise InputError(
+            f"{source.files[0]} has no rows of {source.shape.name}"
+            + (f", nor has any of the {others:,} other files." if others else ".")
+        )
 
 
 def _with_constant(table: pa.Table, name: str, text: str) -> pa.Table:

@@ -53,12 +53,15 @@ def _documents(
     if suffix_of(file) in JSON_LINES:
         # Most of an export is other resources, which are not worth parsing.
         mention = re.compile("|".join(f'"{word}"' for word in [*kinds, "Bundle"]))
+        number = 0
         for number, line in json_lines(file, encoding):
             whole = line.startswith("{") and line.endswith("}")
             if whole and not mention.search(line) and (kind := _TYPE.search(line)):
                 others[kind[1]] += 1
             else:
                 yield number, parse_object(line) or line
+        if not number and any(kind.lower() in file.name.lower() for kind in kinds):
+            raise InputError("the file is empty, as after a failed download. Fetch or remove it.")
         return
     with open_text(file, encoding) as stream:
         content = stream.read(MAX_BUNDLE)

@@ -130,32 +130,32 @@ def omop_sources(population: OnsetPopulation) -> list[Source]:
     return sources + ([sheet_source(ENROLMENT, [periods], population)] if periods.files else [])
 
 
-def _concept_ids(cells: pa.Array) -> pa.Array:
-    """Concept 0 means that there is none."""
+def _whole_numbers(cells: pa.Array) -> pa.Array:
+    """Concept ids and parts of a date, in which 0 means that there is none."""
 
-    def concept_id(text: str) -> str | None:
+    def digits(text: str) -> str | None:
         if re.match(DAMAGED, text):
-            raise InputError(f"the concept id {text} {DAMAGED_CAUSE}")
+            raise InputError(f"the number {text} {DAMAGED_CAUSE}")
         return text.removesuffix(".0").lstrip("0") or None
 
-    return map_distinct(cells, concept_id, pa.string())
+    return map_distinct(cells, digits, pa.string())
 
 
 def _person(rows: Rows) -> pa.Table:
-    year, month, day = (_concept_ids(rows[name]) for name in ("year", "month", "day"))
+    year, month, day = (_whole_numbers(rows[name]) for name in ("year", "month", "day"))
     birth = pc.coalesce(
         pc.binary_join_element_wise(year, month, day, "-"),
         as_text(rows["birth"]),
         pc.binary_join_element_wise(year, month, "-"),
         year,
     )
-    sex = map_distinct(_concept_ids(rows["sex"]), SEXES.get, pa.string())
+    sex = map_distinct(_whole_numbers(rows["sex"]), SEXES.get, pa.string())
     return rows.table(
         patient_id=rows["patient_id"],
         birth_date=birth,
         sex=pc.coalesce(sex, as_text(rows["sex_value"])),
         race=map_distinct(
-            _concept_ids(rows["race"]), lambda c: RACES.get(c, f"concept {c}"), "str"
+            _whole_numbers(rows["race"]), lambda c: RACES.get(c, f"concept {c}"), "str"
         ),
     )
 
@@ -167,7 +167,7 @@ def _death(rows: Rows) -> pa.Table:
 
 
 def _visits(rows: Rows) -> pa.Table:
-    concept = _concept_ids(rows["concept"])
+    concept = _whole_numbers(rows["concept"])
     coding = codings((pa.repeat("VISIT", len(rows)), concept.fill_null("0")))
     none = pa.nulls(len(rows), pa.string())
     return _event_rows(rows, coding, [concept, none, none, none])
@@ -188,7 +188,7 @@ def _concept_table(files: tuple[File, ...], stamps: tuple, encoding: str) -> pa.
 def _coded_events(
     domain: str, files: tuple[File, ...], stamps: tuple, encoding: str, rows: Rows
 ) -> pa.Table:
-    concept, source = _concept_ids(rows["concept"]), _concept_ids(rows["source_concept"])
+    concept, source = _whole_numbers(rows["concept"]), _whole_numbers(rows["source_concept"])
     keys = pc.binary_join_element_wise(
         concept, source, as_text(rows["value"]), "\t", null_handling="replace"
     )

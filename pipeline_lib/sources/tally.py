@@ -86,6 +86,8 @@ class Tally:
             reason, rows = faults.most_common(1)[0]
             first = next(filter(None, (self.first_dropped[part].get(reason) for part in parts)))
             hint = "".join(hint for start, hint in _HINTS.items() if reason.startswith(start))
+            if reason.startswith("no ") and "`select`" in first:
+                hint += "look at the keys of its joins (as text, 500.0 is not 500), "
             raise InputError(
                 f"{first}: {reason}, as in {rows:,} rows. {lost:,} of the {kept + lost:,} rows of "
                 f"{table}{' there' * (len(parts) == 1)} are unusable, and the limit is "
