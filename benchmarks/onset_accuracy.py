@@ -72,7 +72,7 @@ def across_the_icd_change(folder):
     }
     for condition in ("copd", "heart_failure"):
         for era, settings in {"before": by_time, "after": {"split": split}}.items():
-            for codes in ("category", "ccs"):
+            for codes in ("icd10_category", "category", "ccs"):
                 study = {
                     "outcome": {"codes": condition},
                     "features": {"codes": codes},

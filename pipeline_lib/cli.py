@@ -12,6 +12,7 @@ from pkgutil import resolve_name
 
 from pipeline_lib import __version__
 from pipeline_lib.console import console
+from pipeline_lib.errors import InputError
 
 
 def day(text: str) -> date:
@@ -126,9 +127,16 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _require_apart(out: Path, study: Path) -> None:
+    if out.expanduser().resolve() == study.resolve():
+        raise InputError(f"--out {out} is the study file. Name another place.")
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(arguments)
     with console():
+        if {"out", "study"} <= vars(options).keys():
+            _require_apart(Path(options.out), options.study)
         # Whatever a library prints must not end up in the result.
         with redirect_stdout(sys.stderr):
             value, text = resolve_name(f"pipeline_lib.commands.{options.handler}")(options)

@@ -25,21 +25,32 @@ _SERVICES = {
     **dict.fromkeys(["boto3", "botocore"], "S3"),
     **dict.fromkeys(["py4j", "pyspark"], "The engine"),
 }
+# By the names of their classes, so that no library has to be imported to tell.
+_PASSING = re.compile("Connection.*Error|Timeout|RetryError|NetworkError|RetriesExceeded")
 
 
 def _outage(error: Exception) -> str | None:
     """What to say of a failure that is neither the user's input nor a fault in our code."""
-    advice = "Nothing was half written. Run this again to go on; COHORTLINE_DEBUG=1 shows more."
+    again = "Nothing was half written, and running this again goes on from here."
     if re.search("No space left|disk is full|quota exceeded|File too large", str(error)):
-        return f"The disk is full. Free some space, as `cohortline clean` does. {advice}"
+        return f"The disk is full. Free some space, as `cohortline clean` does. {again}"
     cause = str(error).strip().partition("\n")[0][:400]
-    if (
-        service := "S3"
-        if "AWS Error" in cause
-        else _SERVICES.get(type(error).__module__.split(".")[0])
-    ):
-        return f"{service} failed: {cause}\n{advice}"
-    return cause if isinstance(error, OSError) else None
+    service = "S3" if "AWS Error" in cause else _SERVICES.get(type(error).__module__.split(".")[0])
+    if not service:
+        return cause if isinstance(error, OSError) else None
+    advice = f"It may be down or busy. {again} " if _is_passing(error) else ""
+    return f"{service} failed: {cause}\n{advice}COHORTLINE_DEBUG=1 shows more."
+
+
+def _is_passing(error: BaseException | None) -> bool:
+    """Whether a connection failed or a wait ran out. Any other fault would only happen again."""
+    while error:
+        if any(_PASSING.search(kind.__name__) for kind in type(error).__mro__):
+            return True
+        if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
 
 
 @contextmanager

@@ -12,7 +12,6 @@ from contextlib import ExitStack
 from functools import cached_property
 from importlib.util import find_spec
 from typing import Any, Self
-from unittest.mock import patch
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -28,6 +27,9 @@ from pipeline_lib.workspace import Workspace
 
 EMBEDDED = "embedded"
 _SPARK = r"spark|yarn|local(\[.+\])?|(spark|k8s|sc)://.+"
+_ENGINE_SETTINGS = re.compile("(PY)?SPARK_|SAIL_|AWS_|RUST_LOG|MIMALLOC_")
+# Servers that end with the process. Freeing one would wait for its query.
+_abandoned: list[object] = []
 
 
 def s3a_settings(root: Place) -> dict[str, str]:
@@ -42,6 +44,15 @@ def s3a_settings(root: Place) -> dict[str, str]:
     if endpoint := custom_endpoint():
         settings |= {"endpoint": endpoint, "path.style.access": "true"}
     return {f"spark.hadoop.fs.s3a.{key}": value for key, value in settings.items()}
+
+
+def _restore_environment(before: dict[str, str]) -> None:
+    """Only what an engine sets, and key by key, since other threads may be using the rest."""
+    for key in list(filter(_ENGINE_SETTINGS.match, os.environ)):
+        if key not in before:
+            del os.environ[key]
+        elif os.environ[key] != before[key]:
+            os.environ[key] = before[key]
 
 
 class Engine:
@@ -61,26 +72,23 @@ class Engine:
         self._cleanup.enter_context(self.workspace.in_use())
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+    def __exit__(self, *outcome: Any) -> None:
+        self._cleanup.__exit__(*outcome)
 
     @cached_property
     def spark(self) -> SparkSession:
         # PySpark notes in the environment which API is in use; a later session may use the other.
-        self._cleanup.enter_context(patch.dict(os.environ))
+        self._cleanup.callback(_restore_environment, dict(os.environ))
         if self.name == EMBEDDED:
-            session = SparkSession.builder.remote(self._start_sail()).create()
-            if sys.platform != "win32":
-                # Sail's handler would keep Ctrl-C from ending a wait for other threads.
-                signal.siginterrupt(signal.SIGINT, True)
-        elif self.name.startswith("sc://"):
+            return self._start_sail()
+        if self.name.startswith("sc://"):
             session = SparkSession.builder.remote(self.name).create()
         else:
             session = self._start_spark()
         self._cleanup.callback(session.stop)
         return session
 
-    def _start_sail(self) -> str:
+    def _start_sail(self) -> SparkSession:
         spill = self._cleanup.enter_context(self.workspace.local_scratch())
         os.environ.setdefault("RUST_LOG", "error")
         os.environ.setdefault("SAIL_RUNTIME__TEMPORARY_FILES__PATHS", json.dumps([str(spill)]))
@@ -100,9 +108,27 @@ class Engine:
 
         server = SparkConnectServer(ip="127.0.0.1", port=0)
         server.start()
-        self._cleanup.callback(server.stop)
         assert server.listening_address is not None
-        return f"sc://127.0.0.1:{server.listening_address[1]}"
+        session = SparkSession.builder.remote(
+            f"sc://127.0.0.1:{server.listening_address[1]}"
+        ).create()
+        if sys.platform != "win32":
+            # Sail's handler would keep Ctrl-C from ending a wait for other threads.
+            signal.siginterrupt(signal.SIGINT, True)
+        # A busy Sail answers no request, not even one to stop. After Ctrl-C it is only hung up on.
+        client: Any = session.client
+        client.interrupt_operation = lambda _: None
+
+        def stop(kind: type[BaseException] | None, *_: object) -> None:
+            if kind and not issubclass(kind, Exception):
+                client._channel.close()
+                _abandoned.append(server)
+            else:
+                session.stop()
+                server.stop()
+
+        self._cleanup.push(stop)
+        return session
 
     def _start_spark(self) -> SparkSession:
         if find_spec("pyspark.core") is None:

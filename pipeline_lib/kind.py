@@ -42,6 +42,10 @@ class Encoder(ABC):
     def profile(self, inputs: Any, probabilities: np.ndarray) -> Profile:
         """What drift is measured on."""
 
+    @abstractmethod
+    def unknown_share(self, profile: Profile) -> float:
+        """Of the codes or words in a profile."""
+
 
 class Kind(ABC):
     """Each kind's package also has `report.sections` and `explain.explain`."""
@@ -97,6 +101,10 @@ class Kind(ABC):
         """For rows of the split table: which must stay in one fold."""
 
     @abstractmethod
+    def split_keys(self, rows: pa.Table) -> pa.ChunkedArray:
+        """For the same rows: what their split is a hash of."""
+
+    @abstractmethod
     def folds(self, encoder: Any, tables: Tables) -> Folds:
         """Refuses, with the reason, data that no model can be fitted on."""
 
@@ -139,7 +147,9 @@ class Kind(ABC):
         return cutoff
 
     @abstractmethod
-    def to_score(self, engine: Engine, tables: Tables) -> tuple[list[DataFrame], Summary]:
+    def to_score(
+        self, engine: Engine, tables: Tables, reasons: bool
+    ) -> tuple[list[DataFrame], Summary]:
         """A row for everyone who can be scored, in parts, and a count of the others by reason."""
 
     @abstractmethod

@@ -39,7 +39,7 @@ def describe_model(
         "folds": folds,
         "calibration": asdict(calibration),
         "profile": shares(profile),
-        "study": study,
+        "study": study.without_sources(),
     }
 
 
@@ -80,4 +80,6 @@ class Predictor:
         return np.mean(by_fold, axis=0)
 
     def scores(self, examples: Examples) -> Scores:
-        return self.kind.SCORER(examples.labels, self.probabilities(examples.inputs))
+        return self.kind.SCORER(
+            examples.labels, self.probabilities(examples.inputs), examples.weights
+        )

@@ -1,10 +1,25 @@
-"""Counts of 1-10 patients could single someone out, so they stay inside the workspace."""
+"""What may leave the workspace. A count of 1-10 patients could single someone out, and so may not.
 
-from collections.abc import Mapping
+Nor may the counts and metrics from which such a count would follow by arithmetic.
+"""
+
+from collections.abc import Callable, Mapping
 from typing import Any
 
 FEW = 10
 MASK = f"≤{FEW}"
+# A word, a label or a code that fewer patients have may be a name.
+MIN_PATIENTS = 3
+WITHHELD = "withheld"
+Counts = Mapping[str, int]
+
+# The keys of summaries under which patients are counted: apart, and as the parts of a whole.
+_COUNTS = ("unlabelled", "rows", "cases", "scored")
+_SEPARATE = ("conflicts", "implausible")
+_LEFT_OUT = ("overlap_left_out", "other_labels_left_out")
+_PARTS = ("excluded", "groups", "splits", "not_scored")
+# These go by ranks, and so say nothing of how many cases there are.
+_OF_RANKS = ("auroc", "calibration_slope")
 
 
 def is_few(count: float) -> bool:
@@ -15,23 +30,122 @@ def shown(count: int) -> str:
     return MASK if is_few(count) else f"{count:,}"
 
 
-def shown_parts(parts: Mapping[str, int]) -> dict[str, str]:
-    """For counts whose total is shown. A lone masked one could be had by subtraction."""
+def about(count: int) -> str:
+    """For counts that overlap with those of another table, and could be subtracted from them."""
+    return shown(count) if count <= FEW else f"≈{(count + 5) // 10 * 10:,}"
+
+
+def _small(parts: Counts) -> list[int]:
+    """The masked parts, if their sum would give them away."""
+    small = [count for count in parts.values() if is_few(count)]
+    latitude = min(sum(small) - len(small), FEW * len(small) - sum(small))
+    return small if len(small) == 1 or latitude < 3 else []
+
+
+def _cover(parts: Counts, choose: Callable = min) -> str | None:
+    """The part that is blurred, so that the total does not tell the masked ones."""
+    larger = [name for name, count in parts.items() if count > FEW]
+    return choose(larger, key=parts.__getitem__) if larger and _small(parts) else None
+
+
+def _blurred(count: int, small: list[int]) -> str:
+    """Made from the sum alone, so that it rules out no value of the masked parts."""
+    total = count + sum(small)
+    return f"{max(total - FEW * len(small), FEW + 1):,}-{total - len(small):,}"
+
+
+def shown_parts(parts: Counts, choose: Callable = min) -> dict[str, str]:
+    """For counts whose total is shown."""
     texts = {name: shown(count) for name, count in parts.items()}
-    larger = {name: count for name, count in parts.items() if count > FEW}
-    if sum(map(is_few, parts.values())) == 1 and larger:
-        name = min(larger, key=larger.__getitem__)
-        tens = larger[name] // FEW * FEW
-        texts[name] = f"{tens:,}-{tens + FEW - 1:,}"
+    if cover := _cover(parts, choose):
+        texts[cover] = _blurred(parts[cover], _small(parts))
     return texts
 
 
-def masked(summary: Any) -> Any:
-    """A JSON value with its small counts masked."""
-    if isinstance(summary, Mapping):
-        counts = {key: value for key, value in summary.items() if type(value) is int}
-        hidden = {
-            key: text for key, text in shown_parts(counts).items() if text != f"{counts[key]:,}"
-        }
-        return {key: hidden.get(key) or masked(value) for key, value in summary.items()}
-    return summary
+def about_parts(parts: Counts) -> dict[str, str]:
+    cover = _cover(parts)
+    return {
+        name: shown_parts(parts)[name] if name == cover else about(count)
+        for name, count in parts.items()
+    }
+
+
+def hidden_parts(parts: Counts) -> set[str]:
+    """Those of which no metric may be shown, since a metric is a ratio of counts."""
+    cover = _cover(parts)
+    return {name for name, count in parts.items() if is_few(count) or name == cover}
+
+
+def masked(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """The summary of a table, an evaluation set or a scoring job. An exact count stays a number."""
+
+    def kept(texts: Mapping[str, str], counts: Counts) -> dict[str, int | str]:
+        return {k: counts[k] if text == f"{counts[k]:,}" else text for k, text in texts.items()}
+
+    def apart(counts: Counts) -> dict[str, int | str]:
+        return kept({name: shown(count) for name, count in counts.items()}, counts)
+
+    left_out = {key: summary[key] for key in _LEFT_OUT if key in summary}
+    public = dict(summary) | apart({k: summary[k] for k in _COUNTS if k in summary} | left_out)
+    public |= {key: apart(summary[key]) for key in _SEPARATE if key in summary}
+    for key in filter(summary.__contains__, _PARTS):
+        # The largest, since a smaller one such as the cases is shown again elsewhere.
+        public[key] = kept(shown_parts(summary[key], max), summary[key])
+    if "unknown_labels" in summary:
+        public["unknown_labels"] = about_parts(summary["unknown_labels"])
+
+    for key, beside in [("scored", summary.get("not_scored", {})), ("rows", left_out)]:
+        if summary.get(key, 0) > FEW and (small := _small(beside)) and not _cover(beside):
+            public[key] = _blurred(summary[key], small)
+    if summary.get("cases", 0) > FEW and is_few(others := summary["rows"] - summary["cases"]):
+        public["cases"] = _blurred(summary["cases"], [others])
+    if "candidates" in summary:
+        public["candidates"] = _whole(summary["candidates"], summary["excluded"])
+    return public
+
+
+def as_text(count: int | str) -> str:
+    """Of a count in a masked summary."""
+    return count if isinstance(count, str) else f"{count:,}"
+
+
+def _whole(count: int, parts: Counts) -> int | str:
+    """A total, of which the rest is shown too. It is blurred where no part can be."""
+    if is_few(count):
+        return MASK
+    if (small := _small(parts)) and not _cover(parts):
+        rest = count - sum(small)
+        return f"{rest + len(small):,}-{rest + FEW * len(small):,}"
+    return count
+
+
+def is_masked(facts: Mapping[str, Any]) -> bool:
+    """Whether an evaluation set's size, or its number of cases, is not shown exactly."""
+    return any(masked(facts).get(key) != facts.get(key) for key in ("rows", "cases"))
+
+
+def masked_metrics(metrics: Mapping[str, Any], facts: Mapping[str, Any]) -> dict[str, Any]:
+    """The metrics, or their intervals, of a set with these facts. One that is withheld is None."""
+    if not is_masked(facts):
+        return dict(metrics)
+    is_small = is_few(facts["rows"]) or masked(facts).get("cases") != facts.get("cases")
+    return {
+        name: round(value, 3)
+        if value is not None
+        and (name.startswith(_OF_RANKS) if is_small else not name.startswith("prevalence"))
+        else None
+        for name, value in metrics.items()
+    }
+
+
+def rounded(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """For patients whose number is not shown: an exact ratio would tell it."""
+    return {
+        name: value and float(format(value, ".2g" if name.startswith("prevalence") else ".4g"))
+        for name, value in metrics.items()
+    }
+
+
+def held_out_metrics(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """Their prevalence would tell the training cases, and the attrition then those of `test`."""
+    return rounded({k: None if k.startswith("prevalence") else v for k, v in metrics.items()})

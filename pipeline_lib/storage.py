@@ -1,7 +1,9 @@
 """Files that are local or on S3. Whatever is written here appears whole or not at all."""
 
 import json
+import os
 import shutil
+import stat
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
@@ -62,6 +64,11 @@ def remove(where: Place) -> None:
         shutil.rmtree(where)
 
 
+def private_mode(parent: Path) -> int:
+    """For the owner alone, but a folder with the setgid bit is meant to be its group's."""
+    return 0o2770 if parent.stat().st_mode & stat.S_ISGID else 0o700
+
+
 @contextmanager
 def replacing(file: Place) -> Iterator[Path]:
     """Yields a local draft that takes the file's place only if the block ends well."""
@@ -73,7 +80,12 @@ def replacing(file: Place) -> Iterator[Path]:
     file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_name(f".{file.name}.{uuid.uuid4().hex[:8]}")
     try:
+        draft.touch(0o600)
         yield draft
+        # Or a power cut could leave the new name with nothing in it.
+        with draft.open("rb") as written:
+            os.fsync(written.fileno())
+        draft.chmod(file.stat().st_mode if file.is_file() else private_mode(file.parent) & 0o666)
         draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)
@@ -98,6 +110,23 @@ def write_json(file: Place, value: Any) -> None:
 
 def read_json(file: Place) -> Any:
     return json.loads(file.read_bytes())
+
+
+def read_cached_json(file: Place) -> Any:
+    """None if it is absent or damaged. For what can be made again."""
+    try:
+        return read_json(file) if file.is_file() else None
+    except ValueError:
+        return None
+
+
+def is_intact(file: Path) -> bool:
+    """Whether a Parquet file has its first bytes and its footer. A crash may leave zeros."""
+    try:
+        with file.open("rb") as stream:
+            return stream.read(4) == b"PAR1" and bool(pq.read_metadata(stream))
+    except (OSError, pa.ArrowException):
+        return False
 
 
 def parquet_sizes(folder: Place) -> dict[str, int]:

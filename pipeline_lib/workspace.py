@@ -9,14 +9,16 @@ import hashlib
 import json
 import logging
 import socket
+import stat
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +29,12 @@ from pydantic_core import to_jsonable_python
 from pipeline_lib import storage
 from pipeline_lib.errors import InputError
 from pipeline_lib.s3 import S3Path
-from pipeline_lib.storage import Place, read_json, write_json
+from pipeline_lib.storage import Place, read_cached_json, write_json
 
 FORMAT_VERSION = 1
 STAMP = "cohortline.json"
+PARTS = ["tables", "fits", "retrains", "latest", "scores", "explanations", "demo"]
+PARTS += ["mlflow.db", "mlartifacts", "scratch", "temporary", "digests", "locks", "busy"]
 log = logging.getLogger(__name__)
 Summary = dict[str, Any]
 
@@ -41,13 +45,23 @@ def fingerprint(*parts: Any) -> str:
 
 
 @cache
-def source_code(name: str) -> str:
-    """A digest of one of our files or folders, so that a change of logic reruns its stages."""
-    item = files("pipeline_lib").joinpath(name)
-    if item.is_file():
-        return hashlib.sha256(item.read_bytes()).hexdigest()
-    children = sorted(child.name for child in item.iterdir() if child.name.endswith(".py"))
-    return fingerprint([source_code(f"{name}/{child}") for child in children])
+def source_code() -> str:
+    """A digest of all our files, so that after any change of logic nothing stale is used."""
+
+    def digests(folder: Traversable) -> Iterator[tuple[str, Any]]:
+        for item in folder.iterdir():
+            if item.name.endswith((".py", ".yaml")):
+                yield item.name, hashlib.sha256(item.read_bytes()).hexdigest()
+            elif item.is_dir() and item.name != "__pycache__":
+                yield item.name, dict(digests(item))
+
+    return fingerprint(dict(digests(files("pipeline_lib"))))
+
+
+def _make_private(part: Path) -> None:
+    with suppress(PermissionError):  # it is another user's, who has let this one in
+        mode = storage.private_mode(part.parent)
+        part.chmod(mode if part.is_dir() else mode & 0o666)
 
 
 @dataclass(frozen=True)
@@ -75,7 +89,7 @@ class Workspace:
     @cached_property
     def _opened(self) -> Place:
         stamp = self.root / STAMP
-        if not stamp.is_file():
+        if (stamped := read_cached_json(stamp)) is None:
             # `clean` empties these folders, so they must not be somebody's own.
             taken = [
                 n for n in ("tables", "fits", "scratch", "retrains") if (self.root / n).is_dir()
@@ -84,14 +98,24 @@ class Workspace:
                 raise InputError(
                     f"{self.root} is no workspace, yet has a folder {taken[0]}. Name another."
                 )
+            if isinstance(self.root, Path) and not self.root.exists():
+                self.root.mkdir(parents=True, exist_ok=True)
+                _make_private(self.root)
             write_json(stamp, {"format_version": FORMAT_VERSION})
-        elif read_json(stamp)["format_version"] > FORMAT_VERSION:
+        elif stamped["format_version"] > FORMAT_VERSION:
             raise InputError(f"{self.root} was written by a newer Cohortline. Upgrade to use it.")
+        # Not the root, which may be a folder of the user's with other things in it.
+        for part in (self.root / name for name in PARTS):
+            if isinstance(part, Path) and part.exists() and part.stat().st_mode & stat.S_IRWXO:
+                _make_private(part)
         return self.root
 
     def folder(self, name: str) -> Place:
+        assert name in PARTS
         folder = self._opened / name
         if isinstance(folder, Path) and not folder.exists():
+            folder.mkdir(exist_ok=True)
+            _make_private(folder)
             # Workspaces tend to lie in a checkout, and patient data must not be committed.
             storage.write(folder / ".gitignore", b"*\n")
         return folder
@@ -156,24 +180,25 @@ class Workspace:
             yield Path(folder)
 
     def find(self, name: str, key: str) -> Table | None:
-        """The table published under this fingerprint, if all of its files are still there."""
+        """The table published under this fingerprint, if its files are all there and intact."""
         path = self.folder("tables") / f"{name}/{key}/manifest.json"
-        if not path.is_file():
+        if not (manifest := read_cached_json(path)):
             return None
-        manifest = read_json(path)
         folder = path.parent / manifest["folder"]
         if storage.parquet_sizes(folder) != manifest["files"]:
             return None
+        # With the by-products. An object on S3 is whole or absent.
+        local = folder.parent.rglob("[!._]*.parquet") if isinstance(folder, Path) else []
+        if not all(map(storage.is_intact, local)):
+            return None
         return Table(name, key, folder, manifest["rows"], manifest["summary"])
 
-    def stage(
-        self, name: str, inputs: Any, logic: Sequence[str], write: Callable[[Place], Summary]
-    ) -> Table:
+    def stage(self, name: str, inputs: Any, write: Callable[[Place], Summary]) -> Table:
         """Publishes what `write` puts in the folder it is given, unless that is already done.
 
         `write` may keep by-products, such as dropped rows, beside that folder.
         """
-        key = fingerprint(name, inputs, [source_code(part) for part in logic])
+        key = fingerprint(name, inputs, source_code())
         with self.lock(f"{name}-{key}"):
             if table := self.find(name, key):
                 return table

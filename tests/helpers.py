@@ -130,6 +130,10 @@ def rows(path, *columns):
     return sorted(plain, key=repr)
 
 
+def failures(result):
+    return [check["reason"] for check in result["promotion"]["checks"] if not check["passed"]]
+
+
 def onset_study(simulated, **changes):
     def population(name, role):
         tables = ("patients", "events", "enrolment")
@@ -143,6 +147,8 @@ def onset_study(simulated, **changes):
         "features": {"min_count": 10},
         "bootstrap": 50,
         "models": ["logistic"],
+        # These populations are small, to keep the tests quick.
+        "promotion": {"min_cases": 10} | changes.pop("promotion", {}),
     } | changes
 
 

@@ -76,11 +76,38 @@ def prospective_label(patient, index, study):
     if not eligible(patient, index, study):
         return None
     days = outcome_days(patient)
-    if not days:
-        return 0
-    if days[0] < months(index, study.windows.buffer_months):
+    if days and days[0] < months(index, study.windows.buffer_months):
         return None
-    return int(days[0] < months(index, study.windows.prediction_months) and confirmed(days, study))
+    return int(follow_up(patient, index, study)[0] == "case")
+
+
+def follow_up(patient, index, study):
+    """Walks from day to day until there is a result, or the patient is lost. Also the days."""
+    days, end = outcome_days(patient), months(index, study.windows.prediction_months)
+    rule, result = study.outcome.confirm, "non-case"
+    if days and days[0] < end:
+        end = months(days[0], rule.within_months)
+        if confirmed(days, study):
+            end, result = days[rule.encounters - 1] + timedelta(1), "case"
+    day = index
+    while day < end and day != patient.death:
+        if patient.periods is not None and not enrolled_throughout(
+            patient, day, day + timedelta(1)
+        ):
+            return "lost", (day - index).days
+        day += timedelta(1)
+    return result, (day - index).days
+
+
+def aalen_johansen(days, results):
+    """The cumulative incidence of "case". Those lost on a day are still at risk on it."""
+    free, incidence = 1, 0
+    for day in sorted(set(days)):
+        at_risk = sum(other >= day for other in days)
+        today = [result for other, result in zip(days, results, strict=True) if other == day]
+        incidence += free * today.count("case") / at_risk
+        free *= 1 - (len(today) - today.count("lost")) / at_risk
+    return incidence
 
 
 def case_control_entry(patient, first_day, study):
@@ -117,6 +144,22 @@ CATEGORIES = {
     ("ICD9Proc", "0029"): "ICD9Proc:00",
     ("CPT4", "I5099"): "CPT4:I5099",
 }
+CARRIED_INTO_ICD10 = {
+    "ICD9CM:E880": "ICD10CM:W10",
+    "ICD9CM:428": "ICD10CM:I50",
+    "ICD9CM:002": "ICD10CM:A01",
+}
+
+
+def token_of(system, code, study):
+    if study.features.codes == "full":
+        return f"{system}:{code}"
+    category = CATEGORIES[system, code]
+    return (
+        category
+        if study.features.codes == "category"
+        else CARRIED_INTO_ICD10.get(category, category)
+    )
 
 
 def counts(patient, index, gap, study):
@@ -125,7 +168,6 @@ def counts(patient, index, gap, study):
         offset = -gap - windows.observation_months + number * windows.slice_months
         for day, system, code in patient.events:
             if months(index, offset) <= day < months(index, offset + windows.slice_months):
-                full = study.features.codes == "full"
-                found.add((number, f"{system}:{code}" if full else CATEGORIES[system, code], day))
+                found.add((number, token_of(system, code, study), day))
     tally = Counter((number, token) for number, token, _ in found)
     return [(patient.id, index, number, token, n) for (number, token), n in tally.items()]

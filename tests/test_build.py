@@ -68,10 +68,10 @@ def test_a_stage_that_dies_or_writes_nothing_publishes_nothing(tmp_path):
 
     workspace = Workspace(tmp_path)
     with pytest.raises(KeyboardInterrupt):
-        workspace.stage("t", 1, [], half)
+        workspace.stage("t", 1, half)
     with pytest.raises(InputError, match="without writing"):
-        workspace.stage("t", 1, [], lambda folder: {})
-    assert rows(workspace.stage("t", 1, [], whole).path) == [("whole",)]
+        workspace.stage("t", 1, lambda folder: {})
+    assert rows(workspace.stage("t", 1, whole).path) == [("whole",)]
 
 
 def rewrite_events(data, change):
@@ -144,18 +144,22 @@ def test_a_file_is_read_again_only_after_an_edit_even_one_that_hides_its_time(
 ):
     file, workspace, read = tmp_path / "a.csv", Workspace(tmp_path / "workspace"), []
     monkeypatch.setattr(digests, "digest", lambda file: read.append(file) or file.read_text())
+
+    def digest():
+        return digests.Snapshot([file], workspace).digests[file]
+
     file.write_text("one")
-    assert [digests.digests([file], workspace) for _ in range(2)] == [["one"]] * 2
+    assert [digest() for _ in range(2)] == ["one"] * 2
     assert len(read) == 2  # it is too fresh for its stamp to be trusted
 
     monkeypatch.setattr(digests, "SETTLED_SECONDS", 0)
     time.sleep(0.05)
-    assert [digests.digests([file], workspace) for _ in range(2)] == [["one"]] * 2
+    assert [digest() for _ in range(2)] == ["one"] * 2
     assert len(read) == 3
     before = file.stat()
     file.write_text("two")
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert digests.digests([file], workspace) == ["two"]
+    assert digest() == "two"
 
 
 def test_many_small_files_give_few_parts_and_the_same_rows(project):
@@ -222,3 +226,9 @@ def test_both_engines_write_the_same_tables(tmp_path, data):
                 order = [(f.name, "ascending") for f in ours.schema if not pa.types.is_list(f.type)]
                 assert ours.schema.types == sparks.schema.types, name
                 assert ours.sort_by(order).to_pydict() == sparks.sort_by(order).to_pydict(), name
+
+
+def test_four_years_of_monthly_slices(project, simulated):
+    windows = {"observation_months": 48, "slice_months": 1}
+    counts = project.build(onset_study(simulated, windows=windows))["p2"]["counts"]
+    assert set(rows(counts, "slice")) == {(n,) for n in range(48)}

@@ -48,7 +48,7 @@ def studies(draw):
                 "min_encounters": draw(st.sampled_from([5, 0, 1, 3])),
                 "within_months": draw(st.sampled_from([24, 6])),
             },
-            "features": {"codes": draw(st.sampled_from(["category", "full"]))},
+            "features": {"codes": draw(st.sampled_from(["icd10_category", "category", "full"]))},
         }
     )
 
@@ -75,13 +75,13 @@ def crowd(seed, index, with_enrolment):
                 (near(index, [-40, -40, -40, -12, -6]), lapse),
                 (
                     lapse + timedelta(rng.choice([-9, 1, 1, 2])),
-                    rng.choice([None, near(index, [0, 15])]),
+                    rng.choice([None, near(index, [0, 3, 4, 9, 15])]),
                 ),
                 (months(index, -3), months(index, -2)),
             ]
             periods = [(a, b) for a, b in periods if b is None or a <= b] * (rng.random() < 0.95)
         birth = near(index, [-360, -600, -600, -972]) if rng.random() < 0.97 else None
-        death = near(index, [0, 15]) if rng.random() < 0.15 else None
+        death = near(index, [0, 4, 15]) if rng.random() < 0.15 else None
         patients.append(Patient(f"{number:03}", birth, death, events, periods))
     return patients
 
@@ -136,9 +136,14 @@ def test_prospective_cohort_and_counts(engine):
             if (label := reference.prospective_label(patient, day, study)) is not None
         ]
         records = as_records(engine, patients)
-        assert_agrees(
-            engine, records, designs.prospective(records, study, days), study, expected, 0
-        )
+        candidates = designs.prospective(records, study, days)
+        assert_agrees(engine, records, candidates, study, expected, 0)
+        members = candidates.frame.where(F.col("excluded").isNull()).collect()
+        results = {designs.LOST: "lost", designs.CASE: "case"}
+        assert {
+            (m.patient_id, m.index_date): (results.get(m.group, "non-case"), m.follow_up_days)
+            for m in members
+        } == {(p.id, day): reference.follow_up(p, day, study) for p, day, _ in expected}
         labels.update(label for _, _, label in expected)
 
     for_many_crowds(engine, check)

@@ -3,6 +3,7 @@ import io
 import random
 from collections import defaultdict
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from pipeline_lib.notes import stages
 from pipeline_lib.notes.dictionary import read_terms
+from pipeline_lib.notes.examples import groups_of
 from pipeline_lib.notes.segment import Segmenter
 from pipeline_lib.notes.stages import write_segmented
 from tests.helpers import rows, tiny_notes_study
@@ -153,3 +155,30 @@ def test_a_dictionary_is_mined_reviewed_and_handed_back(project):
     )
     tables = project.build(study | {"dictionary": {"files": "terms.tsv", "mine": False}})["p"]
     assert rows(tables["dictionary"], "term") == [("欧阳翠翠",), ("蒙脱石散",)]
+
+
+def test_a_template_does_not_put_half_the_patients_in_one_fold():
+    patients = [str(n // 2) for n in range(2000)]
+    texts = ["无不适" if n % 4 == 0 else f"咳嗽{n}天" for n in range(2000)]
+    texts[-1] = texts[-5]
+    groups = groups_of(pa.table({"patient": patients, "text": texts})).to_numpy()
+    assert np.bincount(groups).max() == 4
+    assert (groups[::2] == groups[1::2]).all()
+    assert groups[-1] == groups[-5]
+
+
+def test_a_long_note_without_punctuation_is_mined(project):
+    rng = np.random.default_rng(0)
+    note = "".join(map(chr, rng.integers(0x4E00, 0x5000, 90_000)))
+    project.write(
+        "notes.csv", "id,label,text\n" + "".join(f"{n},甲,{note[n:]}\n" for n in range(3))
+    )
+    assert len(rows(project.build(tiny_notes_study())["p"]["corpus"])) == 3
+
+
+@pytest.mark.parametrize("command", ["check", "run"])
+def test_thousands_of_labels_are_refused(project, command):
+    lines = "".join(f"{n},病{n // 4},咳嗽{n}天\n" for n in range(8000))
+    project.write("notes.csv", "id,label,text\n" + lines)
+    outcome = project.call(command, project.study(tiny_notes_study()))
+    assert (outcome.status, "There are 2,000 labels" in outcome.err) == (2, True)

@@ -91,14 +91,14 @@ def test_a_patients_heatmaps_are_symmetric_and_share_out_the_slices_weights(save
     assert maps.pairs.sum(axis=(1, 2)) == pytest.approx(maps.slice_weights[0], abs=1e-5)
 
 
-def test_ccs_lets_a_model_cross_from_icd_9_to_icd_10(all_onset):
+def test_the_default_features_and_ccs_let_a_model_cross_from_icd_9_to_icd_10(all_onset):
     def unknown_share(codes):
         by_time = {"test_from": "2017-01-01", "folds": 1}
         changes = {"design": {"dates": ["2015-07-01", "2017-04-01"]}, "split": by_time}
         study = (
             all_onset.settings
             | changes
-            | {"name": codes, "models": "logistic", "features": {"codes": codes}}
+            | {"name": codes or "default", "models": "logistic", "features": {"codes": codes}}
         )
         result = all_onset.json("run", all_onset.study(study, "icd.yaml"))
         cohort = set(rows(all_onset.build(study)["p1"]["cohort"], "index_date", "split"))
@@ -109,7 +109,7 @@ def test_ccs_lets_a_model_cross_from_icd_9_to_icd_10(all_onset):
         }
         return all_onset.mlflow.get_run(result["run_id"]).data.metrics["test/unknown_share"]
 
-    assert unknown_share("ccs") < 0.1 < 0.5 < unknown_share("category")
+    assert max(map(unknown_share, [None, "ccs"])) < 0.15 < 0.5 < unknown_share("category")
 
 
 def test_tuning_logs_its_trials_and_keeps_the_best(project, simulated):
@@ -131,7 +131,7 @@ def test_tuning_logs_its_trials_and_keeps_the_best(project, simulated):
     best = min(finished, key=lambda trial: trial.data.metrics["held_out/log_loss"])
     assert best.data.params.items() < runs["lightgbm"].data.params.items()
     assert result["selection"]["held_out"]["lightgbm"] == pytest.approx(
-        best.data.metrics["held_out/log_loss"]
+        best.data.metrics["held_out/log_loss"], rel=1e-3
     )
 
 

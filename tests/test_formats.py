@@ -11,7 +11,7 @@ import pytest
 from tests.helpers import rows, tiny_onset_study
 
 COHORT = [("-1", "2017-01-01", 1, 56, "female", "white"), ("2", "2017-01-01", 0, 61, "male", None)]
-COUNTS = [("-1", 0, "ICD10CM:E11"), ("2", 1, "ICD9Proc:36"), ("2", 3, "ICD9CM:401")]
+COUNTS = [("-1", 0, "ICD10CM:E11"), ("2", 1, "ICD9Proc:36"), ("2", 3, "ICD10CM:I10")]
 
 
 def study(form, **changes):

@@ -22,7 +22,7 @@ from pipeline_lib.onset.savehr import Savehr
 from pipeline_lib.onset.slice_networks import SliceNetwork
 from pipeline_lib.training import batches, loop
 from pipeline_lib.training.randomness import Dropout
-from pipeline_lib.training.trainer import Schedule, Trainer
+from pipeline_lib.training.trainer import Labelled, Schedule, Trainer
 from tests import plain_networks
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -180,7 +180,7 @@ def new_trainer(name, device, optimizer):
         inputs = random_texts([1 + n % 23 for n in range(330)], layout, device)
     schedule = Schedule(9, 9, 16, optimizer, 0.003, averaging=1, max_gradient=1)
     network = (ONSET_NETWORKS | NOTES_NETWORKS)[name]().to(device)
-    return Trainer(network, inputs, np.arange(330) % 2, schedule)
+    return Trainer(network, Labelled(inputs, np.arange(330) % 2), schedule)
 
 
 @pytest.mark.parametrize("name", ONSET_NETWORKS | NOTES_NETWORKS)
@@ -229,7 +229,8 @@ def test_a_texts_result_does_not_depend_on_its_batch(device, build):
 def planted_examples(seed, device):
     features, counts, bags = random_bags(600, device, seed)
     planted = ((features == 3) & (counts > 0)).any(axis=(1, 2))
-    return bags, (planted ^ (np.random.default_rng(seed).random(600) < 0.1)).astype(np.int64)
+    flipped = np.random.default_rng(seed).random(600) < 0.1
+    return Labelled(bags, (planted ^ flipped).astype(np.int64))
 
 
 @pytest.mark.parametrize("name", ONSET_NETWORKS)

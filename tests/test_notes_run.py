@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -62,7 +63,9 @@ def test_scores_match_the_evaluation_and_the_registered_model(trained, tmp_path)
     model = mlflow.pyfunc.load_model(trained.versions("notes")[0].source)
     assert model.metadata.signature.inputs.input_names() == SECTIONS
     predicted = model.predict(notes[SECTIONS])
-    pd.testing.assert_frame_equal(predicted, scores[predicted.columns], atol=1e-5)
+    pd.testing.assert_frame_equal(
+        predicted, scores[predicted.columns].convert_dtypes(convert_integer=False), atol=1e-5
+    )
 
 
 def test_awkward_text_stays_text_and_every_record_is_accounted_for(trained):
@@ -77,14 +80,21 @@ def test_awkward_text_stays_text_and_every_record_is_accounted_for(trained):
     assert scores.unknown_share["-5"] == 1
 
 
-def test_unknown_labels_are_named_and_seen_texts_set_apart(trained):
+def test_unknown_labels_are_named_and_development_records_left_out(trained):
     seen = pd.read_csv(trained.folder / "notes/clinic.csv")
     fresh = pd.read_csv(trained.folder / "notes/other.csv").head(30).assign(label="新病")
     study = with_population(trained, pd.concat([seen, fresh]), "external")
-    tested = trained.result["sets"]["test"]["rows"]
     text = trained.call("evaluate", study, "--population", "new").out
-    assert "new: rows: 1,430, unknown labels: (新病: 30)" in text
-    assert f"new/unseen_texts: rows: {tested + 30}" in text
+    assert "new: rows: 30, unknown labels: (新病: ≈30), overlap left out: 1,400" in text
+
+
+def test_texts_that_recur_by_chance_are_only_set_apart(trained):
+    seen = pd.read_csv(trained.folder / "notes/clinic.csv").head(40)
+    fresh = pd.read_csv(trained.folder / "notes/other.csv")
+    study = with_population(trained, pd.concat([seen.assign(id=range(40)), fresh]), "external")
+    text = trained.call("evaluate", study, "--population", "new").out
+    assert "new: rows: 390\n" in text
+    assert 350 < int(re.search(r"new/unseen_texts: rows: (\d+)", text)[1]) < 390
 
 
 def test_no_note_reaches_mlflow(trained):
@@ -103,7 +113,7 @@ def test_one_label_is_refused(project):
 
 
 def test_a_few_dozen_records_are_enough_to_run(project):
-    lines = [f"{n},{'甲乙'[n % 2]},{['咳嗽', '腹泻'][n % 2]}{n}天\n" for n in range(40)]
+    lines = [f"{n},{'甲乙'[n % 2]},{['咳嗽', '腹泻'][n % 2]}{n}天\n" for n in range(70)]
     project.write("notes.csv", "id,label,text\n" + "".join(lines))
     result = project.json("run", project.study(tiny_notes_study()))
     assert result["metrics"][result["best"]]["test"]["accuracy"] == 1

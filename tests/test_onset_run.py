@@ -1,16 +1,20 @@
 """An onset study from files to scores."""
 
+import io
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import mlflow
 import pandas as pd
 import pytest
 import yaml
+from mlflow.pyfunc.scoring_server import predictions_to_json
 from scipy.special import logit
 
 from pipeline_lib.evaluation.clinical import risk_scores
@@ -97,10 +101,17 @@ def test_mlflow_holds_no_pickle_and_no_patient(trained):
         assert b"sim-p1-0" not in path.read_bytes(), path
 
 
+def test_a_model_holds_none_of_the_users_paths(trained, simulated):
+    for path in trained.workspace.glob("mlartifacts/models/**/*"):
+        assert path.is_dir() or str(simulated.parent).encode() not in path.read_bytes(), path
+    [description] = trained.workspace.glob("mlartifacts/models/**/model.json")
+    assert "withheld" in description.read_text()
+
+
 def test_scoring_gives_the_risks_that_training_was_measured_on(trained, scores):
     cohort = pd.read_parquet(trained.build(trained.settings)["p2"]["cohort"])
     risks = scores.risk[cohort.patient_id].to_numpy()
-    metrics = risk_scores(cohort.label.to_numpy(), risks).metrics()
+    metrics = risk_scores(cohort.label.to_numpy(), risks, cohort.weight.to_numpy()).metrics()
     assert metrics == pytest.approx(trained.result["metrics"]["ensemble"]["p2"], rel=1e-4)
     assert set(scores.model_version) == {1}
     assert set(map(str, scores.as_of)) == {INDEX_DATE}
@@ -197,12 +208,82 @@ def test_patients_shared_with_development_are_left_out(trained, simulated):
     assert metrics == pytest.approx(trained.result["metrics"]["ensemble"]["p2"])
 
 
+@pytest.mark.parametrize("prefix", ["", "renamed-"])
+def test_development_patients_are_found_in_an_external_population(trained, simulated, prefix):
+    for table in ("patients", "events", "enrolment"):
+        both = pd.concat([pd.read_parquet(simulated / name / table) for name in ("p1", "p2")])
+        both.assign(patient_id=prefix + both.patient_id).to_parquet(
+            trained.folder / f"{table}.parquet"
+        )
+    files = {table: f"{table}.parquet" for table in ("patients", "events", "enrolment")}
+    study = with_population(trained, "both", **files)
+    metrics = trained.json("evaluate", study, "--population", "both")["both"]
+    assert metrics == pytest.approx(trained.result["metrics"]["ensemble"]["p2"])
+    assert "both: rows: 985," in trained.call("evaluate", study, "--population", "both").out
+
+
+def test_another_sites_patients_may_have_the_same_ids(trained, simulated):
+    for table in ("patients", "events", "enrolment"):
+        theirs = pd.read_parquet(simulated / "p2" / table)
+        ids = theirs.patient_id.str.replace("p2", "p1")
+        theirs.assign(patient_id=ids).to_parquet(trained.folder / f"{table}.parquet")
+    files = {table: f"{table}.parquet" for table in ("patients", "events", "enrolment")}
+    study = with_population(trained, "site", **files)
+    assert "overlap" not in trained.call("evaluate", study, "--population", "site").out
+
+
+def test_score_stops_when_far_more_is_unknown_than_in_training(trained, simulated):
+    events = pd.read_parquet(simulated / "p2/events")
+    events.loc[events.system == "CPT4", "system"] = "LOCAL"
+    events.to_parquet(trained.folder / "recoded.parquet")
+    study = with_population(trained, "recoded", events="recoded.parquet")
+    out = trained.folder / "recoded.csv"
+    refusal = trained.refusal("score", study, "--population", "recoded", "--out", out)
+    assert "`scoring.max_unknown`" in refusal
+    assert not out.exists()
+
+
+def test_the_served_model_takes_calls_at_once_and_answers_in_json(trained, simulated):
+    model = mlflow.pyfunc.load_model(trained.versions("onset")[0].source)
+    patients = pd.read_parquet(simulated / "p2/patients").head(30)
+    raw = patients.merge(pd.read_parquet(simulated / "p2/events")).assign(as_of=INDEX_DATE)
+    raw, environment = raw.astype("string").fillna(""), dict(os.environ)
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(model.predict, [raw] * 6))
+    assert dict(os.environ) == environment
+    for answer in answers:
+        pd.testing.assert_frame_equal(answer, model.predict(raw))
+    predictions_to_json(answers[0], text := io.StringIO())
+    assert '"risk": null' in text.getvalue()
+    assert "NaN" not in text.getvalue()
+
+
+def test_spark_udf_is_refused_with_what_to_do(trained):
+    require_java()
+    code = (
+        "import sys, mlflow, pyspark.sql\n"
+        "session = pyspark.sql.SparkSession.builder.master('local[1]')\n"
+        "spark = session.config('spark.ui.enabled', False).getOrCreate()\n"
+        "rows = spark.createDataFrame(mlflow.pyfunc.load_model(sys.argv[1]).input_example)\n"
+        "predict = mlflow.pyfunc.spark_udf(spark, sys.argv[1])\n"
+        "rows.select(predict(pyspark.sql.functions.struct('*'))).collect()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code, trained.versions("onset")[0].source],
+        env=os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable},
+        cwd=trained.folder,
+        capture_output=True,
+        text=True,
+    )
+    assert "with each patient's rows in one group" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"windws": {}}, "did you mean 'windows'"),
         ({"eligibility": {"min_age": 110, "max_age": 120}}, "not aged 110-120"),
-        ({"outcome": {"codes": {"ICD10CM": "Q99*"}}}, "onset in the buffer"),
+        ({"outcome": {"codes": {"ICD10CM": "Q99*", "ICD9CM": []}}}, "onset in the buffer"),
         ({"design": {"dates": "2018-06-01"}}, "needs records from 2017-06-01 to 2020-02-29"),
         (
             {"populations": {"p": {"role": "development", "patients": "no", "events": "no"}}},
@@ -239,6 +320,22 @@ def test_scores_never_overwrite_a_source(trained, simulated):
     assert "sources" in trained.refusal(
         "score", trained.file, "--population", "p2", "--out", source
     )
+
+
+def test_scores_never_overwrite_anything_else_that_the_study_reads(trained):
+    words = trained.write("words.csv", "system,code,description\n")
+    linked = trained.write("elsewhere.csv", "patient_id,date,system,code\n")
+    (trained.folder / "links").mkdir()
+    (trained.folder / "links/events.csv").symlink_to(linked)
+    deep = trained.write("lake/a/b/events.csv", "patient_id,date,system,code\n")
+    settings = yaml.safe_load(
+        with_population(trained, "x", events=["links", "lake/**/*.csv"]).read_text()
+    )
+    study = trained.study(settings | {"features": {"descriptions": "words.csv"}}, "plain")
+    for out in (words, linked, deep, study):
+        before = out.read_text()
+        assert "--out" in trained.refusal("score", study, "--population", "p2", "--out", out)
+        assert out.read_text() == before
 
 
 def test_a_case_control_model_is_calibrated_for_prospective_use(project, simulated):
@@ -288,3 +385,27 @@ def test_a_populations_recalibration_is_applied(trained, scores):
     trained.json("score", study, "--population", "local", "--out", out, "--as-of", INDEX_DATE)
     risks = pd.read_parquet(out).set_index("patient_id").risk.sort_index()
     assert (logit(risks) - logit(scores.risk)).to_numpy() == pytest.approx(1, abs=1e-3)
+
+
+def test_a_recalibration_is_for_one_version(trained):
+    study = with_population(trained, "local", recalibration={"version": 2, "intercept": 1})
+    options = [study, "--population", "local"]
+    for command in [["score", "--out", trained.folder / "no.csv"], ["explain", "--id", "x"]]:
+        assert "is for version 2, and this is version 1" in trained.refusal(*command, *options)
+
+
+def test_reasons_are_the_patients_own_codes(trained, simulated):
+    out = trained.folder / "reasons.parquet"
+    options = ["--population", "p2", "--as-of", INDEX_DATE, "--reasons", 5, "--out", out]
+    trained.json("score", trained.file, *options)
+    events = pd.read_parquet(simulated / "p2/events").astype({"date": str})
+    events = events[(events.date >= "2016-04-01") & (events.date < INDEX_DATE)]
+    days = events.groupby(["patient_id", "code"]).date.agg(["nunique", "max"])
+    reasons = pd.read_parquet(out).set_index("patient_id").reasons
+    own = reasons.str.extractall(
+        r"(?:\[|\| )([A-Z]\d\d\.\w+) [^|;]*?, (?:on|(\d+) days, last) ([\d-]+)"
+    )
+    assert len(own) > 500
+    for (patient, _), (code, count, last) in own.fillna("1").iterrows():
+        assert days.loc[patient, code].tolist() == [int(count), last]
+    assert reasons.str.contains("ICD10CM:R06 Abnormalities of breathing [R06.", regex=False).any()

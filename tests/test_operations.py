@@ -14,15 +14,11 @@ from pipeline_lib.study.load import study_from_dict
 from pipeline_lib.tracking.registry import AS_OF
 from pipeline_lib.workflow.plan import Plan
 from pipeline_lib.workspace import Workspace
-from tests.helpers import notes_study, onset_study, rows
+from tests.helpers import failures, notes_study, onset_study, rows
 
 
 def run(project, settings):
     return project.json("run", project.study(settings))
-
-
-def failures(result):
-    return [check["reason"] for check in result["promotion"]["checks"] if not check["passed"]]
 
 
 @pytest.fixture
@@ -33,7 +29,10 @@ def quick(simulated):
 
 
 def test_the_gate_promotion_by_hand_and_rollback(project, quick):
-    no_codes = quick | {"features": {"min_count": 10**6}, "promotion": {"beat_chance": False}}
+    no_codes = quick | {
+        "features": {"min_count": 10**6},
+        "promotion": {"beat_chance": False, "min_cases": 10},
+    }
     assert run(project, no_codes)["alias"] == "champion"
     study = project.folder / "study.yaml"
     assert "first champion" in project.refusal("rollback", study)
@@ -54,14 +53,14 @@ def test_the_gate_promotion_by_hand_and_rollback(project, quick):
 
 
 def test_a_backfill_never_replaces_a_later_champion(project, quick):
-    lenient = project.study(quick | {"promotion": {"tolerance": 0.5}})
+    lenient = project.study(quick | {"promotion": {"tolerance": 0.5, "min_cases": 10}})
     project.json("run", lenient, "--as-of", "2018-10-01")
     earlier = project.json("run", lenient, "--as-of", "2018-07-01")
     assert failures(earlier) == ["it is as of 2018-07-01, and the champion as of 2018-10-01"]
 
 
 def test_a_champion_without_our_tags_can_be_succeeded(project, quick):
-    lenient = quick | {"promotion": {"tolerance": 0.5}}
+    lenient = quick | {"promotion": {"tolerance": 0.5, "min_cases": 10}}
     run(project, lenient)
     project.mlflow.delete_model_version_tag("onset", "1", AS_OF)
     assert run(project, lenient | {"seed": 1})["alias"] == "champion"
@@ -177,5 +176,5 @@ def test_a_newer_format_is_refused(project, quick):
         (model, ["evaluate", study, "--population", "p1"]),
         (project.workspace / "cohortline.json", ["build", study]),
     ]:
-        file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 2}))
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 99}))
         assert "Cohortline" in project.refusal(*command)

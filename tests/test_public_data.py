@@ -1,5 +1,6 @@
 """Every public sample builds. These skip where the data is absent."""
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -62,13 +63,19 @@ def test_nafld_runs_although_everyone_enters_on_one_day(project):
     windows = {"prediction_months": 60, "buffer_months": 0}
     coverage = ["1960-01-01", "2025-12-31"]
     study = real_patients("nafld", {"ICD10CM": "E11*"}, "2005-01-02", windows, coverage=coverage)
-    assert members_and_cases(project.build(study)["p"]) == (5_841, 308)
+    tables = project.build(study)["p"]
+    assert members_and_cases(tables) == (5_841, 308)
+    cohort = pd.read_parquet(tables["cohort"])
+    # lifelines' Aalen-Johansen estimate; counting the lost as non-cases gives 5.3%.
+    assert np.average(cohort.label, weights=cohort.weight) == pytest.approx(0.06295, abs=2e-5)
     assert project.json("run", project.study(study))["best"] == "logistic"
 
 
 def test_meps_runs_although_its_dates_are_bunched(project):
     windows = {"prediction_months": 12, "buffer_months": 1}
     study = real_patients("meps", {"ICD9CM": "250*"}, ["2012-01-01", "2013-01-01"], windows)
+    cohort = pd.read_parquet(project.build(study)["p"]["cohort"])
+    assert set(cohort.weight[cohort.follow_up_days == 0]) == {0}
     assert project.json("run", project.study(study))["best"] == "logistic"
 
 

@@ -1,21 +1,20 @@
 """What a release stored opens, scores and serves as it did then. See `releases/freeze.py`."""
 
 import json
-import sqlite3
 import subprocess
 import sys
 import tarfile
-from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline_lib.onset import members
 from pipeline_lib.tracking.registry import Registry
 from pipeline_lib.tracking.tracker import Tracker
 from pipeline_lib.workspace import Workspace
 from tests.helpers import Project
-from tests.releases.freeze import HOME
 
 ARCHIVES = sorted(Path(__file__).with_name("releases").glob("*.tar.xz"))
 MEMBERS = {
@@ -28,20 +27,11 @@ each_study = pytest.mark.parametrize("study", MEMBERS)
 
 @pytest.fixture(scope="module", params=ARCHIVES, ids=lambda path: path.name)
 def release(request, tmp_path_factory):
-    """The archive, with MLflow's absolute paths pointed at where it is unpacked."""
+    """The archive, unpacked elsewhere than it was written, as a backup would be."""
     project = Project(tmp_path_factory.mktemp("release"))
+    project.version = request.param.name.removesuffix(".tar.xz")
     with tarfile.open(request.param) as archive:
         archive.extractall(project.folder, filter="data")
-    with closing(sqlite3.connect(project.workspace / "mlflow.db")) as database, database:
-        for table, column in [
-            ("experiments", "artifact_location"),
-            ("runs", "artifact_uri"),
-            ("logged_models", "artifact_location"),
-            ("model_versions", "source"),
-            ("model_versions", "storage_location"),
-        ]:
-            update = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
-            database.execute(update, [str(HOME), str(project.folder)])
     return project
 
 
@@ -75,7 +65,9 @@ def test_the_champion_gives_the_same_scores(release, study):
 
 
 @each_study
-def test_the_champion_measures_the_same(release, study):
+def test_the_champion_measures_the_same(release, study, monkeypatch):
+    if release.version == "0.2.0":  # which counted the lost as non-cases
+        monkeypatch.setattr(members, "weights_of", lambda people: np.ones(len(people)))
     metrics = release.json("evaluate", release.folder / f"{study}.yaml", "--population", "p")
     then = json.loads((release.folder / f"expected/{study}_metrics.json").read_text())
     assert {key: metrics["test"][key] for key in then["test"]} == pytest.approx(then["test"], 1e-3)
@@ -99,6 +91,7 @@ def test_mlflow_serves_the_champions_with_the_code_that_they_carry(release):
         "    served = model.predict(pandas.read_parquet(f'expected/{study}_input.parquet'))\n"
         "    served.to_parquet(f'{study}_served.parquet')"
     )
+    Tracker(Workspace(release.workspace), "onset")  # any command of ours mends MLflow's paths
     command = [sys.executable, "-c", code, release.tracking_uri, *MEMBERS]
     subprocess.run(command, cwd=release.folder, check=True)
     for study in MEMBERS:

@@ -12,7 +12,6 @@ from pipeline_lib.evaluation import clinical
 from pipeline_lib.evaluation.bootstrap import resample
 from pipeline_lib.evaluation.metrics import LabelScores, RiskScores
 from pipeline_lib.notes.ngram import count_ngrams, ngrams
-from pipeline_lib.privacy import masked, shown_parts
 from pipeline_lib.training.calibration import calibrate
 from pipeline_lib.training.examples import Examples, make_folds
 from pipeline_lib.training.learner import two_columns
@@ -72,7 +71,9 @@ def test_a_label_that_training_never_saw_counts_as_missed():
 def test_folds_keep_groups_together_share_out_cases_and_never_hold_test():
     groups = np.arange(300) // 2
     splits = np.array(["train", "validation", "test"])[groups % 3]
-    examples = Examples(groups, (groups < 15).astype(int), pa.array(groups), pa.array(splits))
+    examples = Examples(
+        groups, (groups < 15).astype(int), pa.array(groups), pa.array(splits), np.ones(300)
+    )
     folds = make_folds(examples, examples, count=5, seed=0)
     for fold in range(folds.count):
         train, held_out = folds.train(fold), folds.held_out(fold)
@@ -137,33 +138,29 @@ def test_intervals_cover_the_truth_and_resample_patients_not_rows(truth):
 
 def test_net_benefit_and_the_top_of_the_list():
     labels, risks = np.array([1, 0, 1, 0, 0]), np.array([0.9, 0.5, 0.5, 0.1, 0.1])
-    assert clinical.net_benefit(labels, risks, np.array([0.2])) == pytest.approx((2 - 1 / 4) / 5)
-    assert clinical.in_top(labels, risks, 0.4) == (1.5, 0.75, 0.75)
+    scores = clinical.risk_scores(labels, risks)
+    assert clinical.net_benefit(scores, np.array([0.2])) == pytest.approx((2 - 1 / 4) / 5)
+    assert clinical.in_top(scores, 0.4) == (1.5, 0.75, 0.75)
 
 
 def test_recalibration_repairs_a_shifted_model(truth):
     halves = np.arange(len(truth[1])) % 2 == 0
-    line, after = clinical.recalibration(truth[1], expit(truth[0] - 1), halves)
+    line, after = clinical.recalibration(
+        clinical.risk_scores(truth[1], expit(truth[0] - 1)), halves
+    )
     assert line == pytest.approx([1, 1], abs=0.1)
     assert after.metrics()["observed_expected"] == pytest.approx(1, abs=0.01)
 
 
 def test_a_leak_is_found_whatever_its_shape():
     days, halves = np.arange(3000), np.arange(3000) % 2 == 0
-    assert clinical.auroc_alone((abs(days - 1500) < 400).astype(int), days, halves) > 0.95
     assert (
-        clinical.auroc_alone(np.random.default_rng(0).integers(2, size=3000), days, halves) < 0.54
+        clinical.auroc_alone((abs(days - 1500) < 400).astype(int), days, np.ones(3000), halves)
+        > 0.95
     )
-
-
-def test_a_small_count_cannot_be_had_by_subtraction():
-    assert shown_parts({"a": 3, "b": 47, "c": 900, "d": 0}) == {
-        "a": "≤10",
-        "b": "40-49",
-        "c": "900",
-        "d": "0",
-    }
-    assert masked({"x": {"a": 1, "b": 10, "c": 11}, "on": True}) == {
-        "x": {"a": "≤10", "b": "≤10", "c": 11},
-        "on": True,
-    }
+    assert (
+        clinical.auroc_alone(
+            np.random.default_rng(0).integers(2, size=3000), days, np.ones(3000), halves
+        )
+        < 0.54
+    )

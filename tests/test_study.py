@@ -25,6 +25,8 @@ outcome:
 def test_our_studies_load_and_survive_being_stored(path):
     study = load_study(path)
     assert study_from_dict(json.loads(study.model_dump_json())) == study
+    assert str(ROOT) not in json.dumps(stored := study.without_sources())
+    assert study_from_dict(stored).models == study.models
 
 
 def test_defaults_and_paths(project):
@@ -74,7 +76,15 @@ def test_a_model_takes_settings(project):
         ("promotion: {floors: {test/auc: 0.7}}", "did you mean 'test/auroc'"),
         ("name: again", "line 7.*'name' appears twice"),
         ("windows: {a: [", "not valid YAML"),
+        ("bootstrap: 100000000", "10,000 resamples are the limit"),
+        ("windows: {observation_months: 600, slice_months: 1}", "120 are the limit"),
+        ("description: " + "[" * 2000 + "]" * 2000, "30 levels of nesting"),
+        (
+            "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)),
+            "1,048,576 values",
+        ),
     ],
+    ids=lambda text: text[:40],
 )
 def test_a_fault_is_named_with_its_place(project, addition, message):
     with pytest.raises(InputError, match=f"s.yaml.*{message}"):

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from pipeline_lib.sources.delimited import DelimitedSheet
 from tests.helpers import rows, tiny_onset_study
 
 PATIENTS = """\
@@ -160,10 +161,10 @@ def test_claims_with_many_code_columns(project):
     }
     project.write("events.csv", "patient_id,date,system,code\n7,2016-03-06,ICD10CM,V700\n")
     assert rows(build(project, events=[claims, "events.csv"])["counts"], "code") == [
-        ("ICD10CM:V70",),
-        ("ICD9CM:002",),
-        ("ICD9CM:E880",),
-        ("ICD9CM:V70",),
+        ("ICD10CM:A01",),
+        ("ICD10CM:V70",),  # a bus accident, where ICD-9's V70.0 is a check-up
+        ("ICD10CM:W10",),
+        ("ICD10CM:Z00",),
         ("ICD9Proc:00",),
     ]
 
@@ -246,3 +247,15 @@ def test_an_unusable_file_is_named(project, name, content, message):
 def test_a_file_without_a_header_is_not_quoted_back(project):
     project.write("events.csv", EVENTS.partition("\n")[2])
     assert "2016-03-05" not in refusal(project)
+
+
+def test_a_delimiter_after_each_row_is_read_by_arrow_like_any_other(export, monkeypatch):
+    header, *lines = export.everything.splitlines()
+    ragged, read = [], DelimitedSheet._ragged_rows
+    monkeypatch.setattr(
+        DelimitedSheet, "_ragged_rows", lambda self, rows: ragged.extend(rows) or read(self, rows)
+    )
+    export.write("events/all.csv", "\n".join([header, *(f"{line}," for line in lines), header]))
+    assert (export.cohort(), ragged) == ((12, 4), [1, 86])
+    export.write("events/all.csv", "\n".join([header, f"{lines[0]},x", *(f"{x}," for x in lines)]))
+    assert "dropped 1 more cells than the header has" in export.log()

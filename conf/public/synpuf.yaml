@@ -41,4 +41,6 @@ outcome:
   codes: heart_failure
   confirm: {encounters: 1}   # hardly anyone has three admissions in six months
 eligibility: {min_encounters: 1}
-promotion: {beat_chance: false}   # or no model of scrambled records would ever be the champion
+# Or no model of scrambled records would ever be the champion. The claims thin out from July 2010, so
+# score with --as-of 2010-07-01.
+promotion: {beat_chance: false, calibrated: false}

@@ -41,10 +41,10 @@ def evaluate(options: Namespace) -> Output:
     from pipeline_lib.workflow.evaluate import evaluate_registered
 
     with _engine(options) as engine:
-        result = evaluate_registered(
+        result, metrics = evaluate_registered(
             study, options.population, options.model, engine, options.as_of
         )
-    return result["metrics"][result["best"]], leaderboard(result, kind_of(study).HEADLINE)
+    return metrics, leaderboard(result, kind_of(study).HEADLINE)
 
 
 def score(options: Namespace) -> Output:

@@ -5,6 +5,8 @@ from typing import Any
 
 from tabulate import tabulate
 
+from pipeline_lib.privacy import WITHHELD
+
 
 def in_words(value: Any) -> str:
     if isinstance(value, Mapping):
@@ -20,12 +22,25 @@ def in_words(value: Any) -> str:
 
 
 def leaderboard(result: Mapping[str, Any], columns: Sequence[str]) -> str:
+    def cell(name: str, value: float | None) -> str:
+        if value is not None:
+            return f"{value:.3f}"
+        # Cross-validation has no sizes of its own, and is masked where any set is.
+        sizes = [result["sets"][name]] if name in result["sets"] else result["sets"].values()
+        is_masked = any(isinstance(one.get(k), str) for one in sizes for k in ("rows", "cases"))
+        return WITHHELD if is_masked else "not estimable"
+
     metrics = result["metrics"]
     rows = [
-        [name if at == 0 else "", model, *(by_set[name][column] for column in columns)]
+        [name if at == 0 else "", model, *(cell(name, by_set[name][column]) for column in columns)]
         for name in metrics[result["best"]]
         for at, (model, by_set) in enumerate(metrics.items())
     ]
-    table = tabulate(rows, ["on", "model", *columns], floatfmt=".3f", missingval="not estimable")
+    table = tabulate(
+        rows,
+        ["on", "model", *columns],
+        disable_numparse=True,
+        colalign=["left", "left", *["right"] * len(columns)] if rows else None,
+    )
     sizes = [f"{name}: {in_words(facts)}" for name, facts in result["sets"].items()]
     return "\n".join([table, "", *sizes, f"Report: {result['report']}"])

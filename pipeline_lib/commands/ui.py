@@ -8,7 +8,7 @@ from argparse import Namespace
 from typing import NoReturn
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.tracking.tracker import TRAINING_VIEW, tracking_uri
+from pipeline_lib.tracking.tracker import TRAINING_VIEW, open_client, tracking_uri
 from pipeline_lib.workspace import Workspace
 
 LOOPBACK = "127.0.0.1"
@@ -26,6 +26,7 @@ def ui(options: Namespace) -> NoReturn:
     except (OSError, OverflowError):
         raise InputError(f"Port {options.port} is not free. Choose another with --port.") from None
 
+    open_client(workspace)  # mends a database that has been moved
     url = f"http://{LOOPBACK}:{options.port}/#/experiments{TRAINING_VIEW}"
     text = json.dumps({"url": url}) if options.json else f"MLflow: {url} (Ctrl-C stops it)"
     print(text, file=sys.__stdout__, flush=True)

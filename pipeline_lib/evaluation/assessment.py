@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 
 from pipeline_lib.evaluation.bootstrap import Resamples, resample
@@ -18,6 +19,10 @@ class EvaluationSet:
     rows: pa.Table  # of the cohort or the corpus, in the examples' order
     facts: Summary  # its size, and what was left out or unknown
 
+    def where(self, mask: np.ndarray) -> "EvaluationSet":
+        """The facts stay those of the whole."""
+        return EvaluationSet(self.examples.where(mask), self.rows.filter(mask), self.facts)
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -28,7 +33,7 @@ class Assessment:
 
     @cached_property
     def resamples(self) -> Resamples:
-        statistics = {model: scores.weighted for model, scores in self.scores.items()}
+        statistics = {model: scores.resampled for model, scores in self.scores.items()}
         count = self.bootstrap if len(self.on.examples) else 0
         return resample(statistics, self.on.examples.groups, count, self.seed)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# From a weight for each row to some metrics. One that the sample cannot support is NaN.
+# From how often each row is drawn to some metrics. One that the sample cannot support is NaN.
 Statistic = Callable[[np.ndarray], Mapping[str, float]]
 Interval = tuple[float, float]
 

@@ -3,17 +3,47 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from pipeline_lib.evaluation.assessment import Assessment
+import numpy as np
+
+from pipeline_lib.evaluation.assessment import Assessment, EvaluationSet
 from pipeline_lib.evaluation.metrics import Metrics
 from pipeline_lib.study.base import Promotion
 
 NEW, REIGNING = "challenger", "champion"
+# A calibration slope, or observed / expected, whose whole interval lies outside is clearly off.
+CALIBRATED = (0.8, 1.25)
 
 
 @dataclass(frozen=True)
 class Check:
     passed: bool
     reason: str
+
+
+def cases_in(tested: EvaluationSet) -> int:
+    """What a figure rests on: the cases or the others, whichever are fewer, or the records."""
+    examples = tested.examples
+    if "cases" not in tested.facts:
+        return len(examples)
+    return int(np.bincount(examples.labels[examples.weights > 0], minlength=2).min())
+
+
+def enough_cases(tested: EvaluationSet, where: str, least: int) -> Check:
+    passed, what = cases_in(tested) >= least, "cases" if "cases" in tested.facts else "records"
+    return Check(
+        passed, f"{where} has {'at least' if passed else 'fewer than'} {least} {what} to judge on"
+    )
+
+
+def calibration(assessment: Assessment, where: str) -> Iterator[Check]:
+    least, most = CALIBRATED
+    for metric in ("calibration_slope", "observed_expected"):
+        if interval := assessment.resamples.interval(NEW, metric):
+            yield Check(
+                interval[1] >= least and interval[0] <= most,
+                f"{metric} on {where} lies in {interval[0]:.2f} to {interval[1]:.2f}, which must "
+                f"reach into {least} to {most}",
+            )
 
 
 def beats_chance(assessment: Assessment, where: str) -> Check:

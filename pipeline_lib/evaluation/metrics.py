@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.special import expit, logit
@@ -16,12 +17,21 @@ _TINY = 1e-12
 class Scores(ABC):
     """A model's probabilities beside the truth."""
 
-    def __init__(self, labels: np.ndarray, probabilities: np.ndarray) -> None:
+    def __init__(
+        self, labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray | None = None
+    ) -> None:
         self.labels = labels
         self.probabilities = probabilities
+        self.weights = np.ones(len(labels)) if weights is None else weights
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(self.labels[rows], self.probabilities[rows], self.weights[rows])
 
     @abstractmethod
     def weighted(self, weights: np.ndarray) -> Mapping[str, float]: ...
+
+    def resampled(self, times_drawn: np.ndarray) -> Mapping[str, float]:
+        return self.weighted(times_drawn * self.weights)
 
     @abstractmethod
     def chance(self) -> tuple[str, float]:
@@ -33,8 +43,8 @@ class Scores(ABC):
         losses = -np.log(self.probabilities[known, self.labels[known]].clip(_TINY))
         with np.errstate(divide="ignore", invalid="ignore"):
             values = {
-                **self.weighted(np.ones(len(self.labels))),
-                "log_loss": losses.sum() / len(known),
+                **self.weighted(self.weights),
+                "log_loss": losses @ self.weights[known] / self.weights[known].sum(),
             }
         return {
             name: float(value) if math.isfinite(value) else None for name, value in values.items()
@@ -45,9 +55,11 @@ def log_odds(risks: np.ndarray) -> np.ndarray:
     return logit(risks.clip(_TINY, 1 - _TINY))
 
 
-def logistic_line(labels: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The intercept and slope of a logistic fit, and each row's influence on them."""
-    cases, others = x[labels == 1], x[labels == 0]
+def logistic_line(
+    labels: np.ndarray, x: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The intercept and slope of a logistic fit, and the influence on them of each row's weight."""
+    cases, others = (x[(labels == label) & (weights > 0)] for label in (1, 0))
     if (
         not len(cases)
         or not len(others)
@@ -55,12 +67,13 @@ def logistic_line(labels: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.nda
         or cases.max() <= others.min()
     ):
         return None  # constant scores have no slope, and separated ones an infinite slope
-    design, line = np.column_stack([np.ones(len(x)), x]), np.array([logit(labels.mean()), 0])
+    design = np.column_stack([np.ones(len(x)), x])
+    line = np.array([logit(np.average(labels, weights=weights)), 0])
     for _ in range(200):
         fitted = expit(design @ line)
-        curvature = design.T @ (design * (fitted * (1 - fitted))[:, None])
+        curvature = design.T @ (design * (weights * fitted * (1 - fitted))[:, None])
         influence = (design * (labels - fitted)[:, None]) @ np.linalg.pinv(curvature)
-        step = influence.sum(axis=0)
+        step = weights @ influence
         reach = np.abs(design @ step).max()
         line += step / max(1, reach / 2)  # Newton's method overshoots from far away
         if reach < 1e-8:
@@ -86,7 +99,7 @@ class RiskScores(Scores):
     @cached_property
     def _terms(self) -> np.ndarray:
         """What is summed over rows: risks, squared errors, and shares of the calibration slope."""
-        fit = logistic_line(self.labels, log_odds(self.risks))
+        fit = logistic_line(self.labels, log_odds(self.risks), self.weights)
         self._slope = fit[0][1] if fit else math.nan
         influence = fit[1][:, 1] if fit else np.zeros(len(self.labels))
         return np.stack([self.risks, (self.risks - self.labels) ** 2, influence])

@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.notes import mining
+from pipeline_lib.privacy import MIN_PATIENTS
 from pipeline_lib.sources.listing import list_files
 from pipeline_lib.sources.record_text import FIELD_WORDS, normalise_text
 from pipeline_lib.sources.sieve import schema
@@ -67,7 +68,8 @@ def _mine(engine: Engine, train: DataFrame, settings: Dictionary) -> list[dict[s
     with engine.workspace.scratch() as scratch:
         engine.write(notes.where(position < SAMPLE_CHARACTERS / characters), scratch / "notes")
         notes = engine.read(scratch / "notes")
-        engine.write(mining.frequent_strings(notes, settings.min_patients), scratch / "frequent")
+        fewest = max(settings.min_patients, MIN_PATIENTS)
+        engine.write(mining.frequent_strings(notes, fewest), scratch / "frequent")
         scored = mining.scored_terms(notes, engine.read(scratch / "frequent"))
         good = (F.col("cohesion") >= settings.min_cohesion) & (
             F.col("entropy") >= settings.min_entropy
@@ -91,5 +93,4 @@ def build_dictionary(
         return {}
 
     inputs = [listed, identity, settings.model_dump(exclude={"files"})]
-    logic = ["notes/dictionary.py", "notes/mining.py", "notes/stages.py", "splits.py"]
-    return engine.workspace.stage("dictionary", inputs, logic, write)
+    return engine.workspace.stage("dictionary", inputs, write)

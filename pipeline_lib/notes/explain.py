@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 from markupsafe import Markup
 
+from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import Kind, Tables
 from pipeline_lib.notes.phrases import phrases_behind
@@ -15,7 +16,7 @@ from pipeline_lib.report.html import Section, table, tag
 
 
 def explain(
-    kind: Kind, predictor: Predictor, population: str, tables: Tables, record: str
+    kind: Kind, predictor: Predictor, population: str, tables: Tables, record: str, engine: Engine
 ) -> tuple[dict[str, Any], list[Section]]:
     found = tables["corpus"].read(["text", "tokens"], filters=pc.field("id") == record)
     if len(found) != 1:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import safetensors.numpy
 
-from pipeline_lib.evaluation.drift import Profile
+from pipeline_lib.evaluation.drift import Profile, shares
 from pipeline_lib.kind import Encoder
 from pipeline_lib.notes.numbers import FIRST_WORD, UNKNOWN
 from pipeline_lib.storage import Place, read_json, write, write_json
@@ -80,6 +80,9 @@ class Lexicon(Encoder):
             "words": np.bincount(words, minlength=PROFILED_WORDS + 1),
             "scores": np.bincount(probabilities.argmax(axis=1), minlength=len(self.classes)),
         }
+
+    def unknown_share(self, profile: Profile) -> float:
+        return shares(profile)["words"][UNKNOWN]
 
     def save(self, folder: Place) -> None:
         lists = {name: getattr(self, name) for name in ("classes", "entries", "common_words")}

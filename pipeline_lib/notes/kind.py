@@ -23,19 +23,21 @@ from pipeline_lib.notes.examples import (
     choose_classes,
     down_sampled,
     groups_of,
+    in_development,
+    patients_of,
     read_corpus,
     to_examples,
 )
 from pipeline_lib.notes.features import DICTIONARY_FILE, Lexicon
 from pipeline_lib.notes.leaks import MOST_NAMED, placeholder_question, share_naming_their_label
-from pipeline_lib.privacy import shown, shown_parts
+from pipeline_lib.privacy import MIN_PATIENTS, as_text, masked
 from pipeline_lib.sources.cleaning import KEPT, Cleaned
 from pipeline_lib.sources.records import records_source
 from pipeline_lib.sources.sieve import HARMLESS
 from pipeline_lib.sources.source import Source
-from pipeline_lib.sources.values import value_counts
+from pipeline_lib.sources.values import flags, value_counts
 from pipeline_lib.storage import Place
-from pipeline_lib.study.notes import SEQUENCE_NETWORKS, Dictionary, NotesStudy
+from pipeline_lib.study.notes import SEQUENCE_NETWORKS, Dictionary, NotesPopulation, NotesStudy
 from pipeline_lib.training.examples import FOLDS, Examples, Folds, make_folds
 from pipeline_lib.workspace import Summary, Table
 
@@ -46,6 +48,7 @@ log = logging.getLogger(__name__)
 # Below this, the validation split has too few of the rarer labels to tell models apart, and the
 # corpus is small enough for five fits.
 ENOUGH_RECORDS = 5000
+MOST_LABELS = 1000
 SEEN = ["train", "validation"]
 
 
@@ -53,6 +56,13 @@ def _leak(share: float) -> str:
     return (
         f"{share:.0%} of the texts name their own label, so a model would read it off. Leave out "
         "the section that holds it"
+    )
+
+
+def _too_many(labels: int) -> str:
+    return (
+        f"There are {labels:,} labels, and the limit is {MOST_LABELS:,}. Is the column free text? "
+        "Keep the commonest with `labels.top`, or merge them with `label_map`."
     )
 
 
@@ -81,8 +91,9 @@ class NotesKind(Kind):
         records = sources["records"].outputs[KEPT].to_table()
         labels, named = value_counts(records["label"]), share_naming_their_label(records)
         question = placeholder_question(self.study.populations[population], labels)
+        crowded = self._crowded(self.study.populations[population], labels)
         return ({"warning": _leak(named)} if named > MOST_NAMED else {}) | {
-            "problems": [question] if question else [],
+            "problems": list(filter(None, [question, crowded])),
             "labels": len(labels),
             "unlabelled": records["label"].null_count,
             "median_characters": int(np.median(pc.utf8_length(records["text"]))),
@@ -102,6 +113,14 @@ class NotesKind(Kind):
     def require_complete(self, population: str, tables: Tables) -> None:
         if question := self._question(population, tables):
             raise InputError(f"Population '{population}': {question}")
+        labels = value_counts(tables["corpus"].read(["label"])["label"])
+        if problem := self._crowded(self.study.populations[population], labels):
+            raise InputError(f"Population '{population}': {problem}")
+
+    def _crowded(self, population: NotesPopulation, labels: Mapping[str, int]) -> str | None:
+        settings, mapped = self.study.labels, {population.label_map.get(x, x) for x in labels}
+        chosen = settings.only or settings.top or population.role != "development"
+        return _too_many(len(mapped)) if len(mapped) > MOST_LABELS and not chosen else None
 
     def objections(self, development: Tables, judged: pa.Table) -> list[str]:
         # As written and as mapped, since a text may hold either.
@@ -110,15 +129,11 @@ class NotesKind(Kind):
         return [_leak(named)] if named > MOST_NAMED else []
 
     def describe(self, tables: Tables) -> str:
-        summary = tables["corpus"].summary
-        sizes = ", ".join(
-            f"{rows} {split}" for split, rows in shown_parts(summary["splits"]).items()
-        )
-        left_out = [
-            f"left out: {shown(n)} {reason}" for reason, n in summary["excluded"].items() if n
-        ]
+        summary = masked(tables["corpus"].summary)
+        sizes = ", ".join(f"{as_text(rows)} {split}" for split, rows in summary["splits"].items())
+        left_out = [f"left out: {as_text(n)} {why}" for why, n in summary["excluded"].items() if n]
         return "\n".join(
-            [f"records: {sizes}; {shown(summary['unlabelled'])} unlabelled", *left_out]
+            [f"records: {sizes}; {as_text(summary['unlabelled'])} unlabelled", *left_out]
         )
 
     def _seen(self, tables: Tables, splits: list[str]) -> pa.Table:
@@ -131,8 +146,10 @@ class NotesKind(Kind):
         listed = {*(labels.only or []), *(labels.exclude or [])}
         if absent := sorted(listed - set(value_counts(train["label"]))):
             raise InputError(f"`labels` names {', '.join(absent)}, which no training record has.")
-        if len(classes := choose_classes(train["label"], labels)) < 2:
+        if len(classes := choose_classes(train, labels)) < 2:
             raise self._too_few(tables)
+        if len(classes) > MOST_LABELS:
+            raise InputError(_too_many(len(classes)))
         terms = sorted(tables["dictionary"].read()["term"].to_pylist())
         return fit_lexicon(self.study, train, classes, terms)
 
@@ -141,6 +158,9 @@ class NotesKind(Kind):
 
     def groups(self, rows: pa.Table) -> pa.Array:
         return groups_of(rows)
+
+    def split_keys(self, rows: pa.Table) -> pa.ChunkedArray:
+        return patients_of(rows)
 
     def folds(self, encoder: Lexicon, tables: Tables) -> Folds:
         corpus = self._seen(tables, SEEN).filter(pc.field("label").isin(encoder.classes))
@@ -157,8 +177,8 @@ class NotesKind(Kind):
     def _too_few(self, tables: Tables) -> InputError:
         column = self.study.populations[self.study.development].label
         return InputError(
-            "Training needs several unrelated records of at least two labels. Check the column "
-            f"'{column}'.\n{self.describe(tables)}"
+            f"Training needs at least two labels, each of {MIN_PATIENTS} patients or more. Check "
+            f"the column '{column}'.\n{self.describe(tables)}"
         )
 
     def evaluation_sets(
@@ -172,17 +192,18 @@ class NotesKind(Kind):
         key, facts = self.evaluation_key(population), {}
         corpus = read_corpus(tables, self.study.populations[population], ["test", "external"])
         corpus = corpus.filter(pc.field("label").is_valid())
-        leave_out = {}
         if self.study.labels.restricted:
-            leave_out["other_labels_left_out"] = ~pc.field("label").isin(encoder.labels)
-        if self.shares_ids(population):
-            known = development()["corpus"].read(["patient"])["patient"].drop_null()
-            leave_out["overlap_left_out"] = pc.field("patient").isin(known.combine_chunks())
-        for reason, condition in leave_out.items():
-            facts[reason], corpus = len(corpus.filter(condition)), corpus.filter(~condition)
+            chosen = corpus.filter(pc.field("label").isin(encoder.labels))
+            corpus, facts["other_labels_left_out"] = chosen, len(corpus) - len(chosen)
         if key == "test":
             return {key: as_set(corpus, **facts)}
-        seen = development()["corpus"].read(["text"], filters=pc.field("split").isin(SEEN))["text"]
+        known = development()["corpus"].read(["id", "patient", "text", "split"])
+        overlap = in_development(corpus, known)
+        if self.shares_ids(population):
+            overlap |= flags(pc.is_in(corpus["patient"], known["patient"], skip_nulls=True))
+        if overlap.any() or self.shares_ids(population):
+            corpus, facts["overlap_left_out"] = corpus.filter(~overlap), int(overlap.sum())
+        seen = known.filter(pc.field("split").isin(SEEN))["text"]
         unseen = corpus.filter(pc.invert(pc.is_in(corpus["text"], seen)))
         return {key: as_set(corpus, **facts), f"{key}/unseen_texts": as_set(unseen)}
 
@@ -198,7 +219,9 @@ class NotesKind(Kind):
         dictionary = Dictionary(files=[str(encoder_folder / DICTIONARY_FILE)], mine=False)
         return self.study.model_copy(update={"dictionary": dictionary})
 
-    def to_score(self, engine: Engine, tables: Tables) -> tuple[list[DataFrame], Summary]:
+    def to_score(
+        self, engine: Engine, tables: Tables, reasons: bool
+    ) -> tuple[list[DataFrame], Summary]:
         reasons = tables["records"].summary["dropped"] | tables["corpus"].summary["excluded"]
         left_out = {why: rows for why, rows in reasons.items() if rows and why not in HARMLESS}
         rows = engine.read(tables["corpus"].path).select("id", "text", "tokens")

@@ -4,6 +4,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 LONGEST = 9
+# A clause is copied for each string in it, so one without punctuation is cut after so many.
+LONGEST_CLAUSE = 100
+_HAN = "\u4e00-\u9fd5"
 # A term does not begin or end with a particle, a pronoun or a number. Model-labelled.
 _NO_EDGE = (
     "的了吗呢吧啊呀嘛哦么是在和或与及就都也还又再很太更最"
@@ -14,9 +17,10 @@ _NO_EDGE = (
 def _occurrences(notes: DataFrame) -> DataFrame:
     """Every string of Chinese characters, with its neighbours. At a clause's end they are ''."""
     clause, start, size = F.col("clause"), F.col("start"), F.col("size")
+    text = F.regexp_replace("text", f"([{_HAN}]{{{LONGEST_CLAUSE}}})", "$1 ")
     room = F.least(F.lit(LONGEST), F.length(clause) - start + 1)
     return (
-        notes.select("patient", F.explode(F.split("text", "[^\u4e00-\u9fd5]+")).alias("clause"))
+        notes.select("patient", F.explode(F.split(text, f"[^{_HAN}]+")).alias("clause"))
         .where(clause != "")
         .withColumn("start", F.explode(F.sequence(F.lit(1), F.length(clause))))
         .withColumn("size", F.explode(F.sequence(F.lit(1), room)))

@@ -12,6 +12,7 @@ from sklearn.svm import LinearSVC
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.notes.features import Documents, characters_of
+from pipeline_lib.privacy import MIN_PATIENTS
 from pipeline_lib.training.examples import Examples
 from pipeline_lib.training.learner import ArrayLearner
 
@@ -61,7 +62,9 @@ class NgramLearner(ArrayLearner):
         # By patient, because the n-grams are stored with the model and a name is one too.
         patients = pc.dictionary_encode(train.groups).indices.to_numpy()
         by_patient = sparse.csr_matrix((np.ones(len(texts)), (patients, np.arange(len(texts)))))
-        common = (by_patient @ counts).getnnz(axis=0) >= self.settings.min_patients
+        common = (by_patient @ counts).getnnz(axis=0) >= max(
+            self.settings.min_patients, MIN_PATIENTS
+        )
         if not common.any():
             raise InputError("No characters recur in the training texts. Check `sections`.")
         idf = (1 + np.log((1 + len(texts)) / (1 + texts_with[common]))).astype(np.float32)

@@ -5,9 +5,19 @@ from markupsafe import Markup
 
 from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.evaluation.metrics import LabelScores
+from pipeline_lib.notes.examples import RARE
 from pipeline_lib.notes.features import Lexicon
 from pipeline_lib.notes.leaks import MOST_NAMED, share_naming_their_label
-from pipeline_lib.privacy import FEW, MASK, is_few, shown, shown_parts
+from pipeline_lib.privacy import (
+    FEW,
+    MASK,
+    about,
+    about_parts,
+    as_text,
+    hidden_parts,
+    masked,
+    rounded,
+)
 from pipeline_lib.report.html import Section, bullets, heading, side_by_side, table
 from pipeline_lib.report.plots import binned, curves, heatmap
 from pipeline_lib.report.run import Findings, key_of, leaderboard
@@ -50,11 +60,10 @@ def _populations(findings: Findings, whole: dict[str, Assessment]) -> Section:
         unknown = float(assessment.on.examples.inputs.unknown_shares.mean())
         named = share_naming_their_label(assessment.on.rows)
         strangers = sum(assessment.on.facts.get("unknown_labels", {}).values())
+        size = as_text(masked(assessment.on.facts)["rows"])
         length = f"{np.median(list(map(len, texts))):.0f}"
-        rows.append(
-            [name, shown(len(texts)), length, f"{unknown:.1%}", f"{named:.1%}", shown(strangers)]
-        )
-        section.metrics[name] = {"unknown_share": unknown, "label_in_text": named}
+        rows.append([name, size, length, f"{unknown:.1%}", f"{named:.1%}", about(strangers)])
+        section.metrics[name] = rounded({"unknown_share": unknown, "label_in_text": named})
         if unknown > MUCH_UNKNOWN and name != "test":
             section.cautions.append(
                 f"In {name}, the model does not know {unknown:.0%} of the words."
@@ -112,15 +121,18 @@ def _by_class(findings: Findings, whole: dict[str, Assessment]) -> Section:
     for name, assessment in whole.items():
         scores = assessment.scores[findings.best]
         assert isinstance(scores, LabelScores)
-        names = [*findings.model.encoder.classes, *assessment.on.facts.get("unknown_labels", {})]
-        each = scores.by_class(np.ones(len(scores.labels)))
-        support = each.pop("support").astype(int)
+        unknown = assessment.on.facts.get("unknown_labels", {})
+        names = [*findings.model.encoder.classes, *(label for label in unknown if label != RARE)]
+        each = scores.by_class(scores.weights)
+        support = np.append(each.pop("support"), np.zeros(len(names))).astype(int)[: len(names)]
         order = [at for at in np.argsort(-support, kind="stable") if support[at]]
-        sizes, rows = shown_parts({names[at]: int(support[at]) for at in order}), []
+        counts = {names[at]: int(support[at]) for at in order} | {RARE: unknown.get(RARE, 0)}
+        sizes, hidden, rows = about_parts(counts), hidden_parts(counts), []
         for at in order:
-            figures = {} if is_few(support[at]) else {metric: each[metric][at] for metric in each}
+            figures = rounded({m: each[m][at] for m in each if names[at] not in hidden})
             rows.append([names[at], sizes[names[at]], *figures.values()])
             section.metrics[f"{name}/f1/{key_of(names[at])}"] = figures.get("f1")
+        rows += [[RARE, sizes[RARE]]] if counts[RARE] else []
         section.add(heading(name), table(["label", "records", "precision", "recall", "F1"], rows))
         section.add(
             f"Grey cells hold {MASK} records.",
@@ -130,8 +142,11 @@ def _by_class(findings: Findings, whole: dict[str, Assessment]) -> Section:
 
 
 def _confusion(scores: LabelScores, names: list[str], order: list[int]) -> list[Markup]:
+    if not order:
+        return []
     counts = np.zeros((len(names), len(names)))
-    np.add.at(counts, (scores.labels, scores.ranking[:, 0]), 1)
+    named = scores.labels < len(names)
+    np.add.at(counts, (scores.labels[named], scores.ranking[named, 0]), 1)
     guessed = [at for at in np.flatnonzero(counts.sum(axis=0) > FEW) if at not in order]
     columns = [*order, *map(int, guessed)][:MOST_CLASSES]
     cells = counts[order][:, columns]

@@ -149,8 +149,7 @@ def build(study: NotesStudy, name: str, engine: Engine, as_of: date | None) -> d
         }
 
     inputs = [notes.identity, terms, study.segmenter, version(study.segmenter)]
-    logic = ["notes/stages.py", "notes/segment.py", "splits.py"]
-    corpus = engine.workspace.stage("corpus", inputs, logic, write_corpus)
+    corpus = engine.workspace.stage("corpus", inputs, write_corpus)
     if not corpus.rows:
         raise InputError(f"No records of '{name}' are left. Check --as-of and `split.test_from`.")
     return {"records": records, "dictionary": dictionary, "corpus": corpus}

@@ -8,13 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from gensim.models import Word2Vec
 
+from pipeline_lib.notes.examples import patients_of
 from pipeline_lib.notes.features import Lexicon, characters_of
-from pipeline_lib.privacy import FEW
+from pipeline_lib.privacy import FEW, MIN_PATIENTS
 from pipeline_lib.study.models import CnnSettings
 from pipeline_lib.study.notes import NotesStudy, Vectors
 
-# A word that fewer patients' notes use may be a name, and the vocabulary is stored in MLflow.
-MIN_PATIENTS = 3
 # Passes over a corpus are chosen so that about this many tokens are read.
 TOKEN_BUDGET, EPOCHS = 15_000_000, (2, 30)
 
@@ -35,9 +34,7 @@ def _frequent(tokens: pa.Array, patients: pa.Array, min_count: int) -> pa.Table:
     uses = pa.table({"token": tokens.flatten(), "patient": speakers})
     totals = uses.group_by("token").aggregate([("patient", "count"), ("patient", "count_distinct")])
     totals = totals.rename_columns({"patient_count": "count", "patient_count_distinct": "patients"})
-    enough = (pc.field("count") >= min_count) & (
-        pc.field("patients") >= min(MIN_PATIENTS, min_count)
-    )
+    enough = (pc.field("count") >= min_count) & (pc.field("patients") >= MIN_PATIENTS)
     return totals.filter(enough).sort_by([("patients", "descending"), ("token", "ascending")])
 
 
@@ -68,7 +65,7 @@ def fit_lexicon(
     """`train` includes the unlabelled records."""
     # Shuffled, since word2vec learns least from what it reads last.
     train = train.take(np.random.default_rng(study.seed).permutation(len(train)))
-    patients = pc.coalesce(train["patient"], train["text"]).combine_chunks()
+    patients = patients_of(train).combine_chunks()
     networks = [model for model in study.models.values() if isinstance(model, CnnSettings)]
     readings = {"words": train["tokens"].combine_chunks()}
     if any(model.characters for model in networks):

@@ -2,7 +2,7 @@
 
 from tabulate import tabulate
 
-from pipeline_lib.privacy import shown, shown_parts
+from pipeline_lib.privacy import as_text, masked, shown
 from pipeline_lib.sources.values import value_counts
 from pipeline_lib.storage import Place, read_parquet, write
 from pipeline_lib.workspace import Summary, Table
@@ -27,14 +27,15 @@ def count_attrition(candidates: Place, rules: list[str]) -> Summary:
 
 def attrition_steps(cohort: Table) -> list[tuple[str, str, str]]:
     """A sign, a text and a count for each step, with small counts masked."""
-    summary, days = cohort.summary, cohort.summary.get("index_dates", [])
+    summary, days = masked(cohort.summary), cohort.summary.get("index_dates", [])
     when = f"on {days[0]}" if len(days) == 1 else f"on each of {len(days)} index dates"
-    return [
-        ("", f"patients {when if days else '(case-control)'}", shown(summary["candidates"])),
-        *(("-", rule, count) for rule, count in shown_parts(summary["excluded"]).items()),
+    steps = [
+        ("", f"patients {when if days else '(case-control)'}", summary["candidates"]),
+        *(("-", rule, count) for rule, count in summary["excluded"].items()),
         ("", "in the cohort", shown(cohort.rows)),
-        *(("=", group, count) for group, count in shown_parts(summary["groups"]).items()),
+        *(("=", group, count) for group, count in summary["groups"].items()),
     ]
+    return [(sign, text, as_text(count)) for sign, text, count in steps]
 
 
 def attrition_table(cohort: Table) -> str:

@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from pipeline_lib.training.loop import Monitor
 
 
+def _mean_of_one(weights: np.ndarray) -> np.ndarray:
+    """A patient who stands for two is still one patient's evidence against a penalty."""
+    return weights / weights.mean()
+
+
 class LogisticLearner(ArrayLearner):
     def fit(self, train: Examples, held_out: Examples, seed: int, monitor: "Monitor") -> None:
         """Relaxes the penalty step by step, until held-out patients stop gaining from it."""
@@ -27,8 +32,10 @@ class LogisticLearner(ArrayLearner):
         for step, penalty in enumerate(monitor.track(penalties, "penalties"), 1):
             # The dense work is on short vectors, where BLAS's threads cost more than they give.
             with threadpool_limits(1, "blas"):
-                model.set_params(C=1 / penalty if penalty else math.inf).fit(features, train.labels)
-            loss = log_loss(held_out.labels, model.predict_proba(held_out_features), labels=[0, 1])
+                model.set_params(C=1 / penalty if penalty else math.inf)
+                model.fit(features, train.labels, _mean_of_one(train.weights))
+            risks = model.predict_proba(held_out_features)
+            loss = log_loss(held_out.labels, risks, sample_weight=held_out.weights, labels=[0, 1])
             monitor.record(step, penalty=penalty, held_out_loss=loss)
             if loss >= best:
                 break
@@ -63,12 +70,15 @@ class LightgbmLearner(Learner):
             if state.iteration % 25 == 0 and state.evaluation_result_list:
                 monitor.record(state.iteration, held_out_loss=state.evaluation_result_list[0][2])
 
-        training = lightgbm.Dataset(train.inputs.flat, train.labels)
+        training = lightgbm.Dataset(
+            train.inputs.flat, train.labels, weight=_mean_of_one(train.weights)
+        )
+        stopping = training.create_valid(held_out.inputs.flat, held_out.labels, held_out.weights)
         self.booster = lightgbm.train(
             parameters,
             training,
             settings.rounds,
-            valid_sets=[training.create_valid(held_out.inputs.flat, held_out.labels)],
+            valid_sets=[stopping],
             callbacks=[report, lightgbm.early_stopping(settings.patience, verbose=False)],
         )
 

@@ -180,7 +180,7 @@ def index_dates(study: OnsetStudy, coverage: Coverage) -> list[date]:
     windows, confirm = study.windows, study.outcome.confirm
     latest = _latest_date(coverage, windows.prediction_months + confirm.within_months)
     # Short records leave no room for a confirmation, and the study may need none.
-    choices = [latest, _latest_date(coverage, _follow_up_months(study))]
+    choices = [latest, _latest_date(coverage, follow_up_months(study))]
     earliest = add_months(coverage.start - coverage.slack, windows.observation_months)
     return [next((day for day in choices if day >= earliest), latest)]
 
@@ -192,7 +192,8 @@ def _latest_date(coverage: Coverage, months: int) -> date:
     return latest
 
 
-def _follow_up_months(study: OnsetStudy) -> int:
+def follow_up_months(study: OnsetStudy) -> int:
+    """From the index date until every label is known."""
     confirm = study.outcome.confirm
     return study.windows.prediction_months + confirm.within_months * (confirm.encounters > 1)
 
@@ -204,7 +205,7 @@ def uncovered(
     faults = (
         coverage.fault(
             add_months(day, -study.windows.observation_months),
-            add_months(day, _follow_up_months(study) if labelled else 0),
+            add_months(day, follow_up_months(study) if labelled else 0),
             f"The {'index' if labelled else 'as-of'} date {day}",
         )
         for day in days

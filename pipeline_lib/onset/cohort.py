@@ -17,6 +17,7 @@ from pyspark.sql import functions as F
 
 from pipeline_lib.onset.calendar import Coverage, add_months
 from pipeline_lib.onset.days import days_in_word, word_of
+from pipeline_lib.onset.expressions import in_halves
 from pipeline_lib.sources.events import CONCEPTS, STANDARD, SUSPECTED
 from pipeline_lib.study.codes import CONCEPT_IDS
 from pipeline_lib.study.onset import OnsetStudy, Outcome
@@ -26,7 +27,8 @@ CASE = "cases"
 NON_CASE = "non-cases followed to the end"
 UNCONFIRMED = "non-cases with an unconfirmed outcome code"
 DIED = "non-cases who died"
-LEFT = "non-cases who left or were not seen again"
+NOT_SEEN = "non-cases who were not seen again"
+LOST = "lost to follow-up"
 CONTROL = "controls"
 ELIGIBLE = "eligible"
 UNDATED = "an outcome code without a usable date"
@@ -45,6 +47,8 @@ class Records:
     corrections: DataFrame | None = None  # see plausibility.py
     # Whose period of enrolment ends only because it was drawn around their last visit.
     ends_at_visit: Literal["nobody's", "some", "everyone's"] = "nobody's"
+    # The last day of the coverage. An enrolment that lasts until then loses nobody.
+    last_day: date | None = None
 
     def where(self, patients: Column) -> "Records":
         frames = {name: one for name, one in vars(self).items() if isinstance(one, DataFrame)}
@@ -97,6 +101,7 @@ def onsets(
             (F.count_if(F.col("date").isNull()) > 0).alias("undated"),
         )
         .withColumns({"onset": F.get("days", 0), "confirmed": ~_not(in_time)})
+        .withColumn("confirmed_on", confirming)
         .drop("days")
     )
 
@@ -106,7 +111,7 @@ def prospective(
 ) -> Candidates:
     """Without `labelled`, nothing from the index date on is looked at: the scoring cohort."""
     each = [_on_one_day(records, study, day, labelled) for day in days]
-    return Candidates(reduce(DataFrame.unionByName, [one.frame for one in each]), each[0].rules)
+    return Candidates(in_halves(DataFrame.unionByName, [one.frame for one in each]), each[0].rules)
 
 
 def _on_one_day(records: Records, study: OnsetStudy, day: date, labelled: bool) -> Candidates:
@@ -131,7 +136,6 @@ def _on_one_day(records: Records, study: OnsetStudy, day: date, labelled: bool) 
     }
     if records.corrections is not None:
         rules["dead, with no usable date"] = F.col("undated_death")
-    stayed = F.col("last_seen") >= end
     if records.enrolment is not None:
         begun = records.enrolment.where(F.col("start_date") <= at(observed))
         latest = begun.groupBy("patient_id").agg(F.max("end_date").alias("end_date"))
@@ -142,23 +146,34 @@ def _on_one_day(records: Records, study: OnsetStudy, day: date, labelled: bool) 
         elif not labelled and records.ends_at_visit == "some":
             enrolled |= F.col("end_date") == F.col("last_seen")
         rules["not enrolled throughout the observation window"] = _not(enrolled)
-        stayed = F.date_add("end_date", 1) >= end
     rules["onset before the index date"] = onset < at(0)
     if records.undated is not None:
         straddles = (onset < end) & (F.col("onset_by") >= end) & F.lit(labelled)
         rules[UNDATED] = F.col("undated") | straddles
     if not labelled:
-        return _decide(people, rules, F.lit(ELIGIBLE), F.lit(None))
+        return _decide(people, rules, None)
     rules["onset in the buffer"] = onset < at(windows.buffer_months)
+    return _decide(people, rules, *_result(records, study.outcome, end))
+
+
+def _result(records: Records, outcome: Outcome, end: Column) -> tuple[Column, Column]:
+    """A member's group, and the day before which they were followed: to a result, or a loss."""
+    onset, death = F.col("onset"), F.col("death_date")
     is_case = (onset < end) & F.col("confirmed")
-    group = (
-        F.when(is_case, CASE)
-        .when(onset < end, UNCONFIRMED)
-        .when(F.col("death_date") < end, DIED)
-        .when(stayed, NON_CASE)
-        .otherwise(LEFT)
+    result = F.when(is_case, CASE).when(onset < end, UNCONFIRMED).when(death < end, DIED)
+    followed_until = (
+        F.when(is_case, F.least(F.date_add("confirmed_on", 1), death))
+        .when(onset < end, F.least(F.add_months(onset, outcome.confirm.within_months), death))
+        .otherwise(F.least(end, death))
     )
-    return _decide(people, rules, group, F.coalesce(is_case, F.lit(False)))
+    if records.enrolment is None:
+        return result.when(F.col("last_seen") >= end, NON_CASE).otherwise(NOT_SEEN), followed_until
+    left_on = F.date_add("end_date", 1)
+    is_lost = left_on < followed_until
+    if records.last_day:
+        is_lost &= F.col("end_date") < F.lit(records.last_day)
+    group = F.when(is_lost, LOST).otherwise(result.otherwise(NON_CASE))
+    return group, F.when(is_lost, left_on).otherwise(followed_until)
 
 
 def _activity(events: DataFrame, end: Column, counted: Column, observed: Column) -> DataFrame:
@@ -224,7 +239,7 @@ def case_control(records: Records, study: OnsetStudy, coverage: Coverage) -> Can
         "no event in the observation window": _not(F.col("observed") > 0),
     }
     group = F.when(is_case, CASE).otherwise(CONTROL)
-    return _decide(people.join(activity, "patient_id", "left"), rules, group, is_case)
+    return _decide(people.join(activity, "patient_id", "left"), rules, group)
 
 
 def _people(records: Records, outcome: Outcome, activity: DataFrame) -> DataFrame:
@@ -258,8 +273,13 @@ def _not(condition: Column) -> Column:
     return ~F.coalesce(condition, F.lit(False))
 
 
-def _decide(people: DataFrame, rules: Rules, group: Column, label: Column) -> Candidates:
+def _decide(
+    people: DataFrame, rules: Rules, group: Column | None, followed_until: Column | None = None
+) -> Candidates:
+    """Without a `group` there are no labels."""
     excluded = F.coalesce(*[F.when(fails, rule) for rule, fails in rules.items()])
+    label = F.lit(None) if group is None else group == CASE
+    days = F.lit(None) if followed_until is None else F.datediff(followed_until, "index_date")
     frame = people.select(
         "patient_id",
         "index_date",
@@ -268,7 +288,8 @@ def _decide(people: DataFrame, rules: Rules, group: Column, label: Column) -> Ca
         "sex",
         "race",
         F.col("observed").cast("int").alias("encounters"),
-        group.alias("group"),
+        (F.lit(ELIGIBLE) if group is None else group).alias("group"),
+        days.cast("int").alias("follow_up_days"),
         excluded.alias("excluded"),
     )
     return Candidates(frame, list(rules))

@@ -1,11 +1,14 @@
 """Counts, for each member of a cohort, the days on which each code appears in each slice."""
 
+from operator import add
+
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pipeline_lib import icd
 from pipeline_lib.onset.days import days_within
+from pipeline_lib.onset.expressions import in_halves
 from pipeline_lib.study.onset import Features, Windows
 
 
@@ -22,16 +25,29 @@ def token(features: Features) -> Column:
     return F.concat(system, F.lit(":"), code)
 
 
+def _mapped(features: Features) -> dict[str, str]:
+    if features.codes == "ccs":
+        return {code: f"CCS:{group}" for code, group in icd.ccs_groups().items()}
+    if features.codes == "icd10_category":
+        return {f"ICD9CM:{old}": f"ICD10CM:{new}" for old, new in icd.icd10_categories().items()}
+    return {}
+
+
+def features_for(features: Features, has_icd9: bool) -> Features:
+    """The same tokens, without the lookup of ICD-9 codes where there are none."""
+    if features.codes == "icd10_category" and not has_icd9:
+        return features.model_copy(update={"codes": "category"})
+    return features
+
+
 def with_tokens(events: DataFrame, features: Features) -> DataFrame:
-    """With `ccs`, a diagnosis goes by its code or else its category. The rest keep theirs."""
+    """A diagnosis that is mapped goes by its code or else its category. The rest keep theirs."""
     events = events.withColumns(
         {"full": F.concat_ws(":", "system", "code"), "code": token(features)}
     )
-    by_code = features.respelt
-    lookups = {"full": by_code} if by_code else {}
-    if features.codes == "ccs":
-        groups = {code: f"CCS:{group}" for code, group in icd.ccs_groups().items()}
-        lookups = {"full": groups | by_code, "code": groups}
+    mapped = _mapped(features)
+    lookups = {"full": mapped | features.respelt, "code": mapped}
+    lookups = {key: tokens for key, tokens in lookups.items() if tokens}
     for key, tokens in lookups.items():
         table = pa.table({key: list(tokens), f"by_{key}": list(tokens.values())})
         events = events.join(F.broadcast(events.sparkSession.createDataFrame(table)), key, "left")
@@ -46,7 +62,7 @@ def slice_counts(
     edges = {f"edge{at}": F.add_months("index_date", months) for at, months in enumerate(offsets)}
     first, *inner, last = map(F.col, edges)
     day = F.col("date")
-    slice_number = sum(((day >= edge).cast("int") for edge in inner), F.lit(0))
+    slice_number = in_halves(add, [F.lit(0), *((day >= edge).cast("int") for edge in inner)])
     keys = ["patient_id", "index_date", "slice", "code"]
     return (
         cohort.select("patient_id", "index_date")

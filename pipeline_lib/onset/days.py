@@ -1,7 +1,11 @@
 """Counts distinct days as bits in 64-bit words: one aggregation, where DISTINCT takes two."""
 
+from operator import add
+
 from pyspark.sql import Column
 from pyspark.sql import functions as F
+
+from pipeline_lib.onset.expressions import in_halves
 
 WORD_DAYS = 64
 
@@ -20,10 +24,4 @@ def days_within(day: Column, months: int) -> Column:
     """An aggregate: the distinct days of a group that spans no more than so many months."""
     words = -(-31 * months // WORD_DAYS)
     each = [days_in_word(day, F.pmod(word_of(day), words) == word) for word in range(words)]
-    return _total(each)
-
-
-def _total(terms: list[Column]) -> Column:
-    """In halves, because Spark Connect cannot send an expression as deep as a long chain."""
-    half = len(terms) // 2
-    return _total(terms[:half]) + _total(terms[half:]) if half else terms[0]
+    return in_halves(add, each)

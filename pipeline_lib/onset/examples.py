@@ -39,4 +39,5 @@ def to_examples(encoder: Vocabulary, people: pa.Table, counts: Table) -> Example
         people["label"].to_numpy().astype(np.int64),
         people["patient_id"].combine_chunks(),
         people["split"].combine_chunks(),
+        people["weight"].to_numpy(),
     )

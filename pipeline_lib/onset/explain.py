@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.sql import functions as F
 
+from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import Kind, Tables
 from pipeline_lib.onset.attention import heatmaps
 from pipeline_lib.onset.contributions import contributions
+from pipeline_lib.onset.reasons import in_words, own_codes
 from pipeline_lib.onset.report.explanations import slice_heatmaps
 from pipeline_lib.onset.scoring import recalibrated
 from pipeline_lib.predictor import Predictor
@@ -18,7 +21,7 @@ from pipeline_lib.storage import read_parquet
 
 
 def explain(
-    kind: Kind, predictor: Predictor, population: str, tables: Tables, patient: str
+    kind: Kind, predictor: Predictor, population: str, tables: Tables, patient: str, engine: Engine
 ) -> tuple[dict[str, Any], list[Section]]:
     theirs = pc.field("patient_id") == patient
     people, counts = (tables[name].read(filters=theirs) for name in ("cohort", "counts"))
@@ -37,14 +40,25 @@ def explain(
     line = kind.study.populations[population].recalibration
     risk = float(recalibrated(predictor.probabilities(inputs)[:, 1], line)[0])
     effects = contributions(predictor, inputs).strongest(0, len(encoder.tokens))
-    factors = {encoder.name(t): float(np.exp(e * (line.slope if line else 1))) for t, e in effects}
+    cohort, events = (
+        engine.read(tables[name].path).where(F.col("patient_id") == patient)
+        for name in ("cohort", "events")
+    )
+    codes = own_codes(cohort, events, kind.study).toArrow()["codes"][0].as_py()
+    reasons = in_words(encoder, [token for token, _ in effects], codes)
+    factors = {
+        reason: float(np.exp(effect * (line.slope if line else 1)))
+        for reason, (_, effect) in zip(reasons, effects, strict=True)
+    }
 
     sections = [
         Section("Risk").add(
             f"{risk:.1%}, as of {as_of}. Each code below multiplies the odds by its factor, "
             "compared with the same record without it. That describes the model, and not a cause.",
             table(
-                ["code", "odds ×"], [[name, f"{factor:.2f}"] for name, factor in factors.items()]
+                ["code", "odds ×"],
+                [[name, f"{factor:.2f}"] for name, factor in factors.items()],
+                "words",
             ),
         )
     ]

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from pipeline_lib.evaluation.drift import Profile
+from pipeline_lib import icd
+from pipeline_lib.evaluation.drift import Profile, shares
 from pipeline_lib.kind import Encoder
-from pipeline_lib.privacy import FEW
+from pipeline_lib.privacy import FEW, MIN_PATIENTS
 from pipeline_lib.storage import Place, read_json, write_json
 from pipeline_lib.study.codes import normalise_code, normalise_system
 from pipeline_lib.study.onset import OnsetStudy
@@ -124,13 +125,22 @@ class Vocabulary(Encoder):
         for column in demographic_tokens(people):
             values, sizes = pc.value_counts(column).flatten()
             tokens += sorted(values.filter(pc.greater(sizes, FEW)).to_pylist())
-        totals = counts.unify_dictionaries().group_by("code").aggregate([("count", "sum")])
-        common = totals.filter(pc.field("count_sum") >= study.features.min_count)["code"]
+        patients = pc.dictionary_encode(people["patient_id"].combine_chunks()).indices
+        totals = (
+            counts.append_column("patient", patients.take(counts["row"]))
+            .unify_dictionaries()
+            .group_by("code")
+            .aggregate([("count", "sum"), ("patient", "count_distinct")])
+        )
+        common = totals.filter(
+            (pc.field("count_sum") >= study.features.min_count)
+            & (pc.field("patient_count_distinct") >= MIN_PATIENTS)
+        )["code"]
         tokens += sorted(common.to_pylist())
         fitted = cls(tokens, study.windows.slices, {}, [])
         holders = np.bincount(fitted.encode(people, counts).totals().indices, minlength=len(tokens))
-        shares = np.where(holders > FEW, holders / max(len(people), 1), 0)
-        return replace(fitted, prevalences=shares.round(4).tolist())
+        common_in = np.where(holders > FEW, holders / max(len(people), 1), 0)
+        return replace(fitted, prevalences=common_in.round(4).tolist())
 
     def encode(self, people: pa.Table, counts: pa.Table) -> Histories:
         """`counts` names each patient by `row`, their position in `people`."""
@@ -146,7 +156,7 @@ class Vocabulary(Encoder):
         unknown = np.bincount(patient[~kept], count[~kept], size)
         codes = sparse.csr_array((count[kept], (bag[kept], code[kept])), shape)
         codes.sort_indices()  # so that sums never depend on the order in which rows arrived
-        shares = unknown / (
+        unknown_shares = unknown / (
             unknown + codes.sum(axis=1).reshape(size, self.slices).sum(axis=1)
         ).clip(1)
         del patient, count, bag, code
@@ -156,7 +166,7 @@ class Vocabulary(Encoder):
         kept = traits >= 0
         ends = np.append(0, kept.sum(axis=1).cumsum()).astype(codes.indptr.dtype)
         bags = codes + sparse.csr_array((np.ones(ends[-1], np.float32), traits[kept], ends), shape)
-        return Histories(bags, self.slices, people["age"].to_numpy(), shares)
+        return Histories(bags, self.slices, people["age"].to_numpy(), unknown_shares)
 
     def profile(self, inputs: Histories, probabilities: np.ndarray) -> Profile:
         counts, kinds = (
@@ -173,9 +183,16 @@ class Vocabulary(Encoder):
             profile[kind] = np.append(known, len(inputs) - known.sum())
         return profile | {"scores": np.histogram(probabilities[:, 1], RISK_BINS)[0]}
 
+    def unknown_share(self, profile: Profile) -> float:
+        return shares(profile)["codes"][-1]
+
     def save(self, folder: Place) -> None:
         write_json(folder / "vocabulary.json", asdict(self))
 
     @classmethod
     def load(cls, folder: Place) -> "Vocabulary":
-        return cls(**read_json(folder / "vocabulary.json"))
+        stored = cls(**read_json(folder / "vocabulary.json"))
+        # Format 1 describes a category by one code in it, which a patient need not have.
+        borrowed = [token for token, text in stored.descriptions.items() if text[:5] == "e.g. "]
+        titles = {token: icd.describe(*token.split(":", 1)) or "" for token in borrowed}
+        return replace(stored, descriptions=stored.descriptions | titles)

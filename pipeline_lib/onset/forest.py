@@ -28,7 +28,7 @@ class ForestLearner(Learner):
             max_features=self.settings.feature_share,
             random_state=seed,
             n_jobs=-1,
-        ).fit(train.inputs.flat, train.labels)
+        ).fit(train.inputs.flat, train.labels, train.weights)
         self.forest.n_jobs = None  # threads would add the trees' votes in another order each time
 
     def logits(self, inputs: Histories) -> np.ndarray:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from pipeline_lib.engine import Engine
@@ -17,12 +17,13 @@ from pipeline_lib.evaluation.assessment import EvaluationSet
 from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.evaluation.metrics import RiskScores
 from pipeline_lib.kind import Kind, Tables
-from pipeline_lib.onset import scoring, stages
+from pipeline_lib.onset import overlap, scoring, stages
 from pipeline_lib.onset.attrition import attrition_table
 from pipeline_lib.onset.calendar import DAY
 from pipeline_lib.onset.descriptions import describe
 from pipeline_lib.onset.examples import read_counts, read_people, to_examples
 from pipeline_lib.onset.features import Vocabulary
+from pipeline_lib.onset.members import weights_of
 from pipeline_lib.onset.stages import PROSPECTIVE
 from pipeline_lib.onset.survey import survey
 from pipeline_lib.sources.cleaning import Cleaned
@@ -87,15 +88,16 @@ class OnsetKind(Kind):
         if len(vocabulary.tokens) == vocabulary.demographics:
             log.warning("warning: no code reaches `features.min_count`; only demographics are used")
         users_own = self.study.features.descriptions
-        return replace(
-            vocabulary, descriptions=describe(vocabulary.tokens, tables["events"], users_own)
-        )
+        return replace(vocabulary, descriptions=describe(vocabulary.tokens, users_own))
 
     def load_encoder(self, folder: Place) -> Vocabulary:
         return Vocabulary.load(folder)
 
     def groups(self, rows: pa.Table) -> pa.Array:
         return rows["patient_id"].combine_chunks()
+
+    def split_keys(self, rows: pa.Table) -> pa.ChunkedArray:
+        return rows["patient_id"]
 
     def folds(self, encoder: Vocabulary, tables: Tables) -> Folds:
         seen = {
@@ -128,14 +130,36 @@ class OnsetKind(Kind):
         prefixes = {key: self.deployed} | ({f"{key}/case_control": ""} if self.deployed else {})
         for name, prefix in prefixes.items():
             people, facts = read_people(tables[prefix + "cohort"], ["test", "external"]), {}
-            if self.shares_ids(population):
-                known = development()["patients"].read(["patient_id"])["patient_id"]
-                others = people.filter(pc.invert(pc.is_in(people["patient_id"], known)))
-                people, facts = others, {"overlap_left_out": len(people) - len(others)}
+            if key != "test":
+                seen = self._in_development(population, people, tables, prefix, development)
+                if seen.any() or self.shares_ids(population):
+                    people, facts = people.filter(~seen), {"overlap_left_out": int(seen.sum())}
+                    weights = pa.array(weights_of(people))
+                    people = people.drop_columns("weight").append_column("weight", weights)
             examples = to_examples(encoder, people, tables[prefix + "counts"])
             sizes = {"rows": len(examples), "cases": int(examples.labels.sum())}
             sets[name] = EvaluationSet(examples, people, sizes | facts)
         return sets
+
+    def _in_development(
+        self,
+        population: str,
+        people: pa.Table,
+        tables: Tables,
+        prefix: str,
+        development: Callable[[], Tables],
+    ) -> np.ndarray:
+        same_ids = self.shares_ids(population)
+        try:
+            known = development()
+        except InputError as error:  # a model may be measured where its training files are not
+            if same_ids:
+                raise
+            log.warning("warning: overlap with the development population is unknown: %s", error)
+            return np.zeros(len(people), bool)
+        ours, theirs = ((one["patients"], one[prefix + "counts"]) for one in (tables, known))
+        by_history = overlap.by_history(people, ours, known[prefix + "cohort"].read(), theirs)
+        return by_history | overlap.by_id(people, ours[0], theirs[0], same_ids)
 
     def examples_for(
         self, rival: "Predictor", rows: pa.Table, tables: Tables, engine: Engine
@@ -152,12 +176,14 @@ class OnsetKind(Kind):
     def latest_as_of(self, population: str, engine: Engine, cutoff: date) -> date:
         return stages.ingest_population(self.study, population, engine, cutoff)[1].end + DAY
 
-    def to_score(self, engine: Engine, tables: Tables) -> tuple[list[DataFrame], Summary]:
+    def to_score(
+        self, engine: Engine, tables: Tables, reasons: bool
+    ) -> tuple[list[DataFrame], Summary]:
         summary = tables["cohort"].summary
         left_out = {rule: count for rule, count in summary["excluded"].items() if count}
         facts = {"as_of": summary["index_dates"][0], "not_scored": left_out}
         facts["patient_rows_dropped"] = tables["patients"].summary["dropped"]
-        return scoring.in_buckets(engine, tables["cohort"], tables["counts"]), facts
+        return scoring.in_buckets(engine, tables, self.study, reasons), facts
 
     def score(
         self, predictor: "Predictor", rows: pa.Table, population: str, reasons: int

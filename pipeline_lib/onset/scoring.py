@@ -17,19 +17,21 @@ from pipeline_lib.engine import EMBEDDED, Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.evaluation.metrics import log_odds
+from pipeline_lib.kind import Tables
 from pipeline_lib.onset import cohort as designs
 from pipeline_lib.onset.buckets import id_ranges
 from pipeline_lib.onset.contributions import contributions
-from pipeline_lib.onset.counts import slice_counts
+from pipeline_lib.onset.counts import features_for, slice_counts
 from pipeline_lib.onset.features import Histories
 from pipeline_lib.onset.plausibility import refuted_deaths
+from pipeline_lib.onset.reasons import in_words, own_codes
 from pipeline_lib.sources.dates import DateReader
 from pipeline_lib.sources.events import CODES, EVENTS, SEEN, codings
 from pipeline_lib.sources.merge import one_row_each
 from pipeline_lib.sources.people import PATIENTS
 from pipeline_lib.sources.sieve import Sieve, schema
-from pipeline_lib.study.onset import Recalibration
-from pipeline_lib.workspace import Table, Workspace
+from pipeline_lib.study.onset import OnsetStudy, Recalibration
+from pipeline_lib.workspace import Workspace
 
 if TYPE_CHECKING:
     from pipeline_lib.predictor import Predictor
@@ -62,11 +64,17 @@ def with_history(cohort: DataFrame, counts: DataFrame) -> DataFrame:
     )
 
 
-def in_buckets(engine: Engine, cohort: Table, counts: Table) -> list[DataFrame]:
+def in_buckets(engine: Engine, tables: Tables, study: OnsetStudy, reasons: bool) -> list[DataFrame]:
     """Gathering histories holds them all in memory, so it is done for some patients at a time."""
-    people, entries = engine.read(cohort.path), engine.read(counts.path)
-    buckets = id_ranges(cohort, math.ceil(cohort.rows / BUCKET_PATIENTS))
-    return [with_history(people.where(bucket), entries.where(bucket)) for bucket in buckets]
+    people, counts, events = (engine.read(tables[n].path) for n in ("cohort", "counts", "events"))
+    parts = []
+    for bucket in id_ranges(tables["cohort"], math.ceil(tables["cohort"].rows / BUCKET_PATIENTS)):
+        rows = with_history(people.where(bucket), counts.where(bucket))
+        if reasons:
+            codes = own_codes(people.where(bucket), events.where(bucket), study)
+            rows = rows.join(codes, "patient_id", "left")
+        parts.append(rows)
+    return parts
 
 
 def encode(predictor: "Predictor", people: pa.Table) -> Histories:
@@ -90,11 +98,12 @@ def score(
     columns = [people["patient_id"], people["index_date"], risks, inputs.unknown_shares]
     scores = pa.table(columns, schema=SCORES)
     if reasons:
-        found, name = contributions(predictor, inputs), predictor.encoder.name
-        texts = [
-            "; ".join(name(token) for token, effect in found.strongest(row, reasons) if effect > 0)
-            for row in range(len(inputs))
-        ]
+        found, texts = contributions(predictor, inputs), []
+        for row, codes in enumerate(people["codes"]):
+            tokens = [token for token, effect in found.strongest(row, reasons) if effect > 0]
+            names = pa.array([predictor.encoder.tokens[token] for token in tokens], pa.string())
+            behind = codes.values.filter(pc.is_in(codes.values.field("token"), names))
+            texts.append("; ".join(in_words(predictor.encoder, tokens, behind.to_pylist())))
         scores = scores.append_column("reasons", pa.array(texts, pa.string()))
     return scores, predictor.encoder.profile(inputs, probabilities)
 
@@ -123,6 +132,7 @@ def predict(predictor: "Predictor", raw: pd.DataFrame) -> pd.DataFrame:
 
     study = predictor.study
     assert study.kind == "onset"
+    features = features_for(study.features, "ICD9CM" in events["system"].unique().to_pylist())
     with tempfile.TemporaryDirectory() as folder, Engine(EMBEDDED, Workspace(folder)) as engine:
         frame = engine.spark.createDataFrame
         records = designs.Records(
@@ -133,7 +143,7 @@ def predict(predictor: "Predictor", raw: pd.DataFrame) -> pd.DataFrame:
         )
         candidates = designs.prospective(records, study, days, labelled=False).frame
         cohort = candidates.where(F.col("excluded").isNull())
-        counts = slice_counts(cohort, records.events, study.windows, study.features)
+        counts = slice_counts(cohort, records.events, study.windows, features)
         people = with_history(cohort, counts).toArrow()
         everyone = candidates.select("patient_id", "excluded").toArrow()
     scores = score(predictor, people)[0] if len(people) else SCORES.empty_table()

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pipeline_lib.engine import Engine
@@ -22,10 +22,12 @@ from pipeline_lib.onset.calendar import (
     Coverage,
     add_months,
     coverage_of,
+    follow_up_months,
     index_dates,
     uncovered,
 )
-from pipeline_lib.onset.counts import slice_counts
+from pipeline_lib.onset.counts import features_for, slice_counts
+from pipeline_lib.onset.members import write_members
 from pipeline_lib.onset.outcome import OutcomeReview, unconfirmed
 from pipeline_lib.onset.plausibility import PatientReview, periods_end_at_visits, review_patients
 from pipeline_lib.privacy import shown
@@ -35,13 +37,18 @@ from pipeline_lib.sources.ingest import as_cleaned, ingest
 from pipeline_lib.sources.people import PATIENTS
 from pipeline_lib.sources.tally import FEW_ROWS
 from pipeline_lib.splits import out_of_period, split_of
-from pipeline_lib.storage import Place, parquet_files, read_parquet, write_parquet
+from pipeline_lib.storage import Place
 from pipeline_lib.study.onset import OnsetStudy
 from pipeline_lib.workspace import Summary, Table
 
 log = logging.getLogger(__name__)
 OUT_OF_PERIOD = "index date outside its split's period"
+LATE_LABEL = "training label not known before the test period"
 PROSPECTIVE = "prospective_"
+NOBODY_FOLLOWED = (
+    "Every enrolment ends before the prediction window does, so no risk over that window can be "
+    "estimated. Choose an earlier index date or a shorter `windows.prediction_months`."
+)
 
 
 def ingest_population(
@@ -78,9 +85,15 @@ class _Stages:
 
     def prospective(self, days: list[date], labelled: bool) -> dict[str, Table]:
         fault = uncovered(self.study, self.coverage, days, labelled)
+        facts = {"index_dates": days, "labelled": labelled, "uncovered": fault}
+        last_day = None
+        if labelled and "enrolment" in self.ingested:
+            last_day = min(self.coverage.end, add_months(days[-1], follow_up_months(self.study)))
         return self._cohort_and_counts(
-            lambda records: designs.prospective(records, self.study, days, labelled),
-            {"index_dates": days, "labelled": labelled, "uncovered": fault},
+            lambda records: designs.prospective(
+                replace(records, last_day=last_day), self.study, days, labelled
+            ),
+            facts | {"followed_to": last_day},
             gap_months=0,
         )
 
@@ -137,6 +150,20 @@ class _Stages:
         seldom = unconfirmed(self.study.outcome, onsets, cases) if onsets > FEW_ROWS else None
         return [*self._outcome.omissions(), *filter(None, [seldom])]
 
+    def _reaches_the_test_period(self, split: Column, days: list[date] | None) -> Column:
+        """True of a training row whose label a model of that time could not have had."""
+        if (test_from := self.study.split.test_from) is None:
+            return F.lit(False)
+        # A case-control cohort has no `days`, and its index dates lie at the end of the window.
+        window = self.study.windows.prediction_months
+        ends = F.add_months("index_date", window if days else 0)
+        confirmed = F.add_months(
+            "index_date", follow_up_months(self.study) - (0 if days else window)
+        )
+        first_test_day = min((day for day in days or [] if day >= test_from), default=test_from)
+        late = (ends > F.lit(test_from)) | (confirmed > F.lit(first_test_day))
+        return split.isin("train", "validation") & late
+
     def _cohort_and_counts(
         self,
         design: Callable[[designs.Records], designs.Candidates],
@@ -149,17 +176,23 @@ class _Stages:
             records, everyone = self._records(), folder.with_name("candidates")
             split = split_of(F.col("patient_id"), study.split, role)
             untimely = out_of_period(split, F.col("index_date"), study.split)
-            excluded = F.coalesce("excluded", F.when(untimely, OUT_OF_PERIOD))
+            excluded = F.coalesce(
+                "excluded",
+                F.when(untimely, OUT_OF_PERIOD),
+                F.when(self._reaches_the_test_period(split, facts.get("index_dates")), LATE_LABEL),
+            )
             buckets = event_buckets(
                 engine, self.ingested["patients"], self.ingested["events"], facts
             )
             parts = [design(records.where(bucket)) for bucket in buckets]
             columns = {"excluded": excluded, "split": split}
             engine.write_parts([part.frame.withColumns(columns) for part in parts], everyone)
-            _keep_members(everyone, folder)
+            estimable = write_members(everyone, folder)
             by_time = role == "development" and study.split.test_from is not None
-            attrition = count_attrition(everyone, parts[0].rules + [OUT_OF_PERIOD] * by_time)
-            doubts = self._doubts(attrition["groups"])
+            attrition = count_attrition(
+                everyone, parts[0].rules + ([OUT_OF_PERIOD, LATE_LABEL] if by_time else [])
+            )
+            doubts = self._doubts(attrition["groups"]) + ([] if estimable else [NOBODY_FOLLOWED])
             return facts | attrition | {"doubts": doubts, "implausible": self._patients.counts}
 
         inputs = [
@@ -172,17 +205,7 @@ class _Stages:
             ],
             [study.outcome, study.eligibility, study.windows.model_dump(exclude={"slice_months"})],
         ]
-        logic = [
-            "onset/cohort.py",
-            "onset/calendar.py",
-            "onset/days.py",
-            "onset/outcome.py",
-            "onset/plausibility.py",
-            "onset/stages.py",
-            "study/patterns.py",
-            "splits.py",
-        ]
-        cohort = engine.workspace.stage("cohort", inputs, logic, write_cohort)
+        cohort = engine.workspace.stage("cohort", inputs, write_cohort)
         for what, count in cohort.summary["implausible"].items():
             if count:
                 log.warning("  warning: patients %s: %s", what, shown(count))
@@ -202,12 +225,6 @@ def faults_of(table: Table) -> list[str]:
     return list(filter(None, [table.summary.get("uncovered"), *table.summary.get("doubts", [])]))
 
 
-def _keep_members(candidates: Place, folder: Place) -> None:
-    for file in parquet_files(candidates):
-        members = read_parquet(file, filters=pc.field("excluded").is_null())
-        write_parquet(folder / file.name, members.drop_columns("excluded"))
-
-
 def counts_stage(
     study: OnsetStudy, engine: Engine, cohort: Table, events: Table, gap_months: int
 ) -> Table:
@@ -219,8 +236,10 @@ def counts_stage(
         start = add_months(span["min"], -gap_months - study.windows.observation_months)
         recent = engine.read(events.path).where(F.col("date").between(start, span["max"]))
         members = engine.read(cohort.path)
+        last_icd9 = max(events.summary["months"].get("ICD9CM", []), default="")
+        features = features_for(study.features, has_icd9=last_icd9 >= f"{start:%Y-%m}")
         count = partial(
-            slice_counts, windows=study.windows, features=study.features, gap_months=gap_months
+            slice_counts, windows=study.windows, features=features, gap_months=gap_months
         )
         buckets = event_buckets(engine, cohort, events, cohort.summary)
         parts = [count(members.where(bucket), recent.where(bucket)) for bucket in buckets]
@@ -228,6 +247,4 @@ def counts_stage(
         return {}
 
     inputs = [cohort.fingerprint, study.windows, study.features.codes, study.features.respelt]
-    return engine.workspace.stage(
-        "counts", inputs, ["onset/counts.py", "onset/days.py", "icd.py"], write
-    )
+    return engine.workspace.stage("counts", inputs, write)

@@ -85,7 +85,11 @@ def heatmap(
     return plot(draw, side * 1.2, side, **labels)
 
 
-def binned(x: np.ndarray, y: np.ndarray, bins: int = 10) -> Curve:
-    """The means of both, in equal groups by `x`, of which none is small enough to give one away."""
-    groups = np.array_split(np.argsort(x, kind="stable"), max(1, min(bins, len(x) // (2 * FEW))))
-    return np.array([x[g].mean() for g in groups]), np.array([y[g].mean() for g in groups])
+def binned(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Curve:
+    """The means of both, in tenths of `x`, or fewer groups if those could give someone away."""
+    weights = np.ones(len(x)) if weights is None else weights
+    order = np.argsort(x, kind="stable")
+    order = order[weights[order] > 0]
+    groups = np.array_split(order, max(1, min(10, len(order) // (2 * FEW))))
+    xs, ys = (np.array([np.average(v[g], weights=weights[g]) for g in groups]) for v in (x, y))
+    return xs, ys

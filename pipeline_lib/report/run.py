@@ -9,7 +9,7 @@ from markupsafe import Markup
 from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.kind import Kind, Tables
 from pipeline_lib.predictor import Predictor
-from pipeline_lib.privacy import FEW, MASK, is_few
+from pipeline_lib.privacy import FEW, MASK, WITHHELD, is_few, masked_metrics
 from pipeline_lib.report.html import Section, bullets, heading, number, page, table, tag
 
 TITLES = {
@@ -28,8 +28,8 @@ LIMITS = [
     "there.",
     "Intervals are 95% percentile intervals from resampling patients. They leave out the variation "
     "between one training run and the next.",
-    f"Counts of 1-{FEW} patients are shown as {MASK}, and where one could be had by subtraction, "
-    "another is rounded.",
+    f"Counts of 1-{FEW} patients are shown as {MASK}. So that none can be had by arithmetic, other "
+    "counts are rounded or given as a range, and some metrics are withheld.",
 ]
 
 
@@ -41,6 +41,7 @@ class Findings:
     predictors: Mapping[str, Predictor]
     best: str
     cross_validation: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    version: int | None = None  # if the model is registered already
 
     @property
     def model(self) -> Predictor:
@@ -77,7 +78,7 @@ def leaderboard(findings: Findings, metrics: Sequence[str]) -> Section:
         deltas = [f"Δ {title_of(metric)}" for metric in compared] * (len(rows) > 1)
         section.add(heading(name), table(["model", *map(title_of, metrics), *deltas], rows))
     if findings.cross_validation:
-        shown = findings.kind.HEADLINE[:3]
+        shown = [metric for metric in findings.kind.HEADLINE[:3] if metric != "prevalence"]
         rows = [
             [model, *(Markup("{} ± {}").format(number(r[m]), number(r[f"{m}_sd"])) for m in shown)]
             for model, by_set in findings.cross_validation.items()
@@ -99,12 +100,11 @@ def _row(
         assessment.resamples,
     )
     row: list[str] = [tag("b", model) if model == best else model]
+    public = masked_metrics(ours, assessment.on.facts)
     for metric in metrics:
-        row.append(
-            number(
-                ours[metric], None if metric == "prevalence" else resamples.interval(model, metric)
-            )
-        )
+        interval = None if metric == "prevalence" else resamples.interval(model, metric)
+        withheld = public[metric] is None and ours[metric] is not None
+        row.append(WITHHELD if withheld else number(ours[metric], interval))
     for metric in compared if len(assessment.scores) > 1 else []:
         first, second = ours[metric], bests[metric]
         gap = None if first is None or second is None else first - second
@@ -123,7 +123,13 @@ def render_report(findings: Findings) -> tuple[bytes, dict[str, Any]]:
         interval = assessment.resamples.interval(findings.best, metric)
         if interval is None or interval[0] <= chance:
             cautions.insert(0, f"On {name}, the model is not shown to be better than chance.")
-    if not findings.kind.study.with_role("external"):
+    external = {
+        name: findings.assessments.get(name) for name in findings.kind.study.with_role("external")
+    }
+    for name, one in external.items():
+        if one and one.on.facts.get("overlap_left_out", 0) > len(one.on.examples):
+            cautions.append(f"Most of {name} is in the development population, and is left out.")
+    if not any(one is None or len(one.on.examples) for one in external.values()):
         cautions.append("The model has not been evaluated on any external population.")
     if cautions:
         sections[0].add(heading("Cautions"), bullets(cautions, "caution"))

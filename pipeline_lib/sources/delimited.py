@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 from itertools import islice
+from statistics import mode
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +14,11 @@ import pyarrow.csv
 from pipeline_lib.errors import InputError
 from pipeline_lib.sources.files import open_bytes, open_text
 from pipeline_lib.sources.sheet import HEADER_WITHIN_LINES, Rows, Sheet
+from pipeline_lib.sources.values import flags
 
 DELIMITERS = ",\t;|"
 BLOCK_BYTES = 16 << 20
+TOO_LONG = "more cells than the header has"
 
 
 class DelimitedSheet(Sheet):
@@ -40,6 +43,10 @@ class DelimitedSheet(Sheet):
                     self.quoted = self.wanted.quoted_tabs or delimiter != "\t" or '"' in line
             if best[0] == len(self.wanted.headers):
                 break
+        # Rows of another width are parsed in Python, so the usual width is the rows' own.
+        below = csv.reader(lines[self.header_line :], delimiter=self.delimiter)
+        widths = [len(cells) for cells in below if not "".join(cells[len(found) :]).strip()]
+        self.width = max(len(found), mode(widths or [0]))
         return found
 
     def read(self, part: int) -> Iterator[Rows]:
@@ -50,7 +57,9 @@ class DelimitedSheet(Sheet):
             return "skip"
 
         # The last column is always read, since an unclosed quote there swallows the rows below.
-        columns = sorted({*self.used, len(self.headers) - 1})
+        columns = sorted({*self.used, self.width - 1})
+        if self.width > len(self.headers):  # a row that fills the extra cells is reported whole
+            columns = list(range(self.width))
         names = [str(at) for at in columns]
         with open_bytes(self.file) as stream:
             reader = pyarrow.csv.open_csv(
@@ -60,7 +69,7 @@ class DelimitedSheet(Sheet):
                     use_threads=False,
                     block_size=BLOCK_BYTES,
                     skip_rows=self.header_line - 1,
-                    column_names=[str(at) for at in range(len(self.headers))],
+                    column_names=[str(at) for at in range(self.width)],
                     encoding=self.encoding,
                 ),
                 pyarrow.csv.ParseOptions(
@@ -74,18 +83,33 @@ class DelimitedSheet(Sheet):
                     include_columns=names, column_types=dict.fromkeys(names, pa.string())
                 ),
             )
-            seen = 0
+            seen, skipped = 0, np.zeros(0, np.int64)
             for batch in reader:
-                numbers = self._line_numbers(seen, len(batch), sorted(ragged))
+                # Arrow may go on adding to them while these are worked on.
+                found = {number: ragged.pop(number) for number in sorted(ragged)}
+                skipped = np.append(skipped, list(found)).astype(np.int64)
+                numbers = self._line_numbers(seen, len(batch), skipped)
                 seen += len(batch)
-                if len(batch):
-                    self._check_quotes(numbers[-1], batch.columns[-1][-1].as_py())
-                cells = dict(zip(columns, batch.columns, strict=True))
-                keep = self._not_headers(numbers, cells)
-                yield self._rows(numbers[keep], {at: cells[at].filter(keep) for at in self.used})
+                yield from self._whole_rows(numbers, dict(zip(columns, batch.columns, strict=True)))
+                yield from self._ragged_rows(found)
         yield from self._ragged_rows(ragged)
 
-    def _line_numbers(self, seen: int, count: int, skipped: list[int]) -> np.ndarray:
+    def _whole_rows(self, numbers: np.ndarray, cells: dict[int, pa.Array]) -> Iterator[Rows]:
+        if len(numbers):
+            self._check_quotes(numbers[-1], cells[self.width - 1][-1].as_py())
+        too_long = np.zeros(len(numbers), bool)
+        for at in range(len(self.headers), self.width):
+            too_long |= flags(pc.not_equal(pc.utf8_trim_whitespace(cells[at]), ""))
+        keep = self._not_headers(numbers, cells) & ~too_long
+        yield self._rows(numbers[keep], {at: cells[at].filter(keep) for at in self.used})
+        if too_long.any():
+            lines = {
+                int(numbers[row]): [column[row].as_py() for column in cells.values()]
+                for row in np.flatnonzero(too_long)
+            }
+            yield self._unusable_rows(lines, TOO_LONG)
+
+    def _line_numbers(self, seen: int, count: int, skipped: np.ndarray) -> np.ndarray:
         """Row numbers as a spreadsheet shows them, given the rows that were set aside."""
         numbers = np.arange(count) + seen + self.header_line
         return numbers + np.searchsorted(skipped - np.arange(len(skipped)), numbers, "right")
@@ -98,18 +122,21 @@ class DelimitedSheet(Sheet):
         return ~repeats & (numbers != self.header_line)
 
     def _ragged_rows(self, ragged: dict[int, str]) -> Iterator[Rows]:
-        usable, too_long = {}, {}
-        for number, text in ragged.items():
-            cells = next(csv.reader(io.StringIO(text, newline=None), delimiter=self.delimiter), [])
-            self._check_quotes(number, cells[-1] if cells else "")
-            if any(cell.strip() for cell in cells[len(self.headers) :]):
-                too_long[number] = cells
-            elif number != self.header_line:
-                usable[number] = cells
-        if usable:
-            yield self._rows_of_lists(usable)
-        if too_long:
-            yield self._unusable_rows(too_long, "more cells than the header has")
+        remaining = iter(ragged.items())
+        while some := list(islice(remaining, 20_000)):
+            usable, too_long = {}, {}
+            for number, text in some:
+                lines = io.StringIO(text, newline=None)
+                cells = next(csv.reader(lines, delimiter=self.delimiter), [])
+                self._check_quotes(number, cells[-1] if cells else "")
+                if any(cell.strip() for cell in cells[len(self.headers) :]):
+                    too_long[number] = cells
+                elif number != self.header_line and cells != self.headers:
+                    usable[number] = cells
+            if usable:
+                yield self._rows_of_lists(usable)
+            if too_long:
+                yield self._unusable_rows(too_long, TOO_LONG)
 
     def _check_quotes(self, number: int, last_cell: str) -> None:
         rows_inside = last_cell.strip().splitlines()[1:]

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from pipeline_lib.errors import InputError
 from pipeline_lib.s3 import S3Path
-from pipeline_lib.storage import Place, read_json, write_json
+from pipeline_lib.storage import Place, read_cached_json, write_json
 from pipeline_lib.workspace import Workspace, fingerprint
 
 # A file system's clock is coarse, so a second edit within this time may leave the same stamp.
@@ -29,11 +30,28 @@ def stamp(file: Place) -> str:
     return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
 
 
-def digests(files: Sequence[Place], workspace: Workspace) -> list[str]:
+class Snapshot:
+    """The digests of some files, and a way to tell that they still hold."""
+
+    def __init__(self, files: Sequence[Place], workspace: Workspace) -> None:
+        local = {file: stamp(file) for file in files if isinstance(file, Path)}
+        self.digests = dict(zip(files, _digests(files, workspace), strict=True))
+        self._stamps = self.digests | local
+
+    def require_unchanged(self) -> None:
+        """Or rows of the new file would be kept for good under the old one's digest."""
+        for file, before in self._stamps.items():
+            if not file.is_file() or stamp(file) != before:
+                raise InputError(
+                    f"{file} changed while it was being read. Run this again once it is complete."
+                )
+
+
+def _digests(files: Sequence[Place], workspace: Workspace) -> list[str]:
     """A local file is read again only if its stamp has changed, as git does it."""
     local = [file for file in files if isinstance(file, Path)]
     memo = workspace.local_folder("digests") / f"{fingerprint(list(map(str, files[:1])))}.json"
-    known = read_json(memo) if memo.is_file() else {}
+    known = read_cached_json(memo) or {}
     started, keys = time.time(), {file: f"{file} {stamp(file)}" for file in local}
     found: dict[Place, str] = {file: known[key] for file, key in keys.items() if key in known}
     if others := [file for file in files if file not in found]:

@@ -23,7 +23,7 @@ from pipeline_lib.sources.cleaning import (
     outputs_of,
     require_usable,
 )
-from pipeline_lib.sources.digests import digests
+from pipeline_lib.sources.digests import Snapshot
 from pipeline_lib.sources.files import stored_files
 from pipeline_lib.sources.sieve import Shape
 from pipeline_lib.sources.source import Piece, Source
@@ -34,7 +34,6 @@ from pipeline_lib.study.base import Population
 from pipeline_lib.workspace import Summary, Table
 
 log = logging.getLogger(__name__)
-LOGIC = ["sources", "icd.py", "study/codes.py", "study/headings.py", "study/labels.py"]
 MOST_NAMES = 60
 
 
@@ -49,6 +48,7 @@ def ingest(source: Source, engine: Engine) -> Table:
                 for number, share in enumerate(_shares(pieces, engine.most_tasks))
             ]
             replies = engine.run_tasks(tasks, source.is_parsed_in_python and not source.resolve)
+        snapshot.require_unchanged()
         tally = Tally()
         for reply in replies:
             tally.add(reply)
@@ -61,12 +61,12 @@ def ingest(source: Source, engine: Engine) -> Table:
 
     reading = population.model_dump(include={"format", "encoding", "date_format", "max_dropped"})
     stored = list(dict.fromkeys(one for file in source.files for one in stored_files(file)))
-    content = dict(zip(stored, digests(stored, engine.workspace), strict=True))
+    snapshot = Snapshot(stored, engine.workspace)
     files = [
-        [isinstance(file, ZipPath) and file.member, *map(content.get, stored_files(file))]
+        [isinstance(file, ZipPath) and file.member, *map(snapshot.digests.get, stored_files(file))]
         for file in source.files
     ]
-    table = engine.workspace.stage(shape.name, [files, source.settings, reading], LOGIC, write)
+    table = engine.workspace.stage(shape.name, [files, source.settings, reading], write)
     log.info("  %s", quality_line(table.name, table.summary))
     if table.summary["dropped"]:
         log.info("    dropped rows: %s", table.path.with_name(DROPPED))

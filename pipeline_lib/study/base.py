@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     ValidationInfo,
@@ -21,6 +22,7 @@ from pydantic import (
 )
 
 T = TypeVar("T")
+MOST_RESAMPLES = 10_000
 
 
 def as_list(value: Any) -> Any:
@@ -39,6 +41,13 @@ def _absolute(path: str, info: ValidationInfo) -> str:
         raise ValueError(f"'{path}' must be a local path or start with s3://")
     folder = (info.context or {}).get("folder", Path.cwd())
     return os.path.normpath(folder / Path(path).expanduser())
+
+
+def is_location(value: Any) -> bool:
+    """In a study that has been read, every path is absolute."""
+    return isinstance(value, str) and (
+        Path(value).is_absolute() or value.startswith(("s3://", "s3a://"))
+    )
 
 
 def _name(name: str) -> str:
@@ -168,11 +177,20 @@ class Schedule(Settings):
 class Scoring(Settings):
     folder: Location | None = None  # where the scoring DAG writes
     max_drift: Annotated[float, Field(ge=0, le=1)] = 0.6
+    # By how much the share of unknown codes or words may exceed that of training.
+    max_unknown: Annotated[float, Field(ge=0, le=1)] | None = None
+
+    @property
+    def most_unknown(self) -> float:
+        default = 1 if self.max_drift == 1 else 0.2
+        return default if self.max_unknown is None else self.max_unknown
 
 
 class Promotion(Settings):
     tolerance: Share = 0.005
     beat_chance: bool = True
+    min_cases: NonNegativeInt = 20  # or for notes, records
+    calibrated: bool = True
     # By `<population>/<metric>`, where `external` means each of those: a least value or a range.
     floors: dict[str, Annotated[OneOrMore[float], Field(max_length=2)]] = Field(
         default_factory=dict
@@ -195,6 +213,13 @@ class BaseStudy(Settings):
     cross_validation: CrossValidation | None = None
     bootstrap: Annotated[int, Field(ge=20)] = 300
     select_by: str
+
+    @field_validator("bootstrap")
+    @classmethod
+    def _ends_in_time(cls, resamples: int, info: ValidationInfo) -> int:
+        if resamples > MOST_RESAMPLES and not is_stored(info):
+            raise ValueError(f"{MOST_RESAMPLES:,} resamples are the limit; 300 are usually enough")
+        return resamples
 
     @model_validator(mode="after")
     def _check_populations(self) -> Self:
@@ -261,3 +286,24 @@ class BaseStudy(Settings):
     def on_populations_of(self, other: Any) -> Self:
         """This study's question, asked of the populations that another file names."""
         return self.model_copy(update={"populations": other.populations, "scoring": other.scoring})
+
+    def without_sources(self) -> dict[str, Any]:
+        """As JSON for a model, which may be handed on: no path, query or label of the files."""
+
+        def stripped(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: stripped(inner) for key, inner in value.items()}
+            if isinstance(value, list):
+                return list(map(stripped, value))
+            return "withheld" if is_location(value) else value
+
+        of_files = dict.fromkeys(["select", "tables", "worksheets"], True)
+        tables = {"patients": of_files, "enrolment": of_files, "events": {"__all__": of_files}}
+        population: Any = of_files | tables | {"label_map": True}
+        return stripped(
+            self.model_dump(mode="json", exclude={"populations": {"__all__": population}})
+        )
+
+    def other_question(self, asked: Any) -> str | None:
+        """How the question that another file of this kind asks differs from this one's."""
+        return None

@@ -16,6 +16,7 @@ Study = OnsetStudy | NotesStudy
 KINDS: dict[str, type[Study]] = {"onset": OnsetStudy, "notes": NotesStudy}
 S = TypeVar("S", bound=Settings)
 MAX_BYTES = 1 << 20
+MAX_DEPTH = 30
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -53,6 +54,7 @@ def load_settings(path: str | Path, model_for: Callable[[dict], type[S]]) -> S:
         raise InputError(f"{path}: a study file may be 1 MiB at most. Is this the right file?")
     source = path.read_bytes()
     try:
+        _require_modest(source)
         document = yaml.load(source, _TextLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -65,6 +67,24 @@ def load_settings(path: str | Path, model_for: Callable[[dict], type[S]]) -> S:
         return model_for(document).model_validate(document, context=context)
     except ValidationError as error:
         raise InputError(_explain(path, source, error)) from None
+
+
+def _require_modest(source: bytes) -> None:
+    """Brackets within brackets exhaust the stack, and aliases of aliases the memory."""
+    sizes: dict[str | None, int] = {}  # of each anchor, in values
+    opened: list[tuple[str | None, int]] = []
+    values = 0
+    for event in yaml.parse(source, _TextLoader):
+        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        if len(opened) > MAX_DEPTH or values > MAX_BYTES:
+            problem = f"the limits are {MAX_DEPTH} levels of nesting and {MAX_BYTES:,} values"
+            mark = cast(yaml.Mark, event.start_mark)
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
 def study_from_dict(settings: dict[str, Any]) -> Study:

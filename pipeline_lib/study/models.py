@@ -167,7 +167,7 @@ class SequenceSettings(PaperCnnSettings):
 class NgramSettings(ModelSettings):
     SPACE: ClassVar = {"penalty": [0.25, 0.5, 1.0, 2.0, 4.0], "class_weights": [0.0, 0.5]}
 
-    min_patients: PositiveInt = 2
+    min_patients: PositiveInt = 3  # fewer count as 3
     penalty: PositiveFloat = 1
     class_weights: ClassWeights = 0
 

@@ -31,9 +31,10 @@ from pipeline_lib.study.base import (
     is_stored,
 )
 from pipeline_lib.study.codes import MIXED, normalise_system
-from pipeline_lib.study.patterns import bundled_code_set, normalise_patterns
+from pipeline_lib.study.patterns import bundled_code_set, normalise_patterns, share_in_common
 
 Months = Annotated[int, Field(gt=0, le=1200)]
+MOST_SLICES = 120
 
 
 class TableFiles(Layout):
@@ -97,6 +98,7 @@ class EnrolmentFiles(TableFiles):
 
 
 class Recalibration(Settings):
+    version: PositiveInt | None = None  # of the model that it was fitted for
     intercept: float = 0
     slope: PositiveFloat = 1
 
@@ -167,6 +169,8 @@ class Windows(Settings):
 
     @validator(mode="after")
     def _fit_together(self) -> Self:
+        if self.slices > MOST_SLICES:
+            raise ValueError(f"that makes {self.slices} slices, and {MOST_SLICES} are the limit")
         if self.observation_months % self.slice_months:
             raise ValueError("observation_months must be a multiple of slice_months")
         if self.buffer_months >= self.prediction_months:
@@ -192,7 +196,7 @@ class Eligibility(Settings):
 
 
 class Features(Settings):
-    codes: Literal["category", "full", "ccs"] = "category"
+    codes: Literal["icd10_category", "category", "full", "ccs"] = "icd10_category"
     min_count: NonNegativeInt = 50
     descriptions: Location | None = None  # a table of system, code and description
     # Set from a model's vocabulary: the token of each code that it learnt under another spelling.
@@ -242,3 +246,20 @@ class OnsetStudy(BaseStudy):
         # Index dates belong with the populations: they have to lie inside their coverage.
         design = self.design.model_copy(update={"dates": other.design.dates})
         return super().on_populations_of(other).model_copy(update={"design": design})
+
+    def other_question(self, asked: Any) -> str | None:
+        """An outcome whose list of codes has merely been revised is still the same."""
+        if share_in_common(self.outcome.codes, asked.outcome.codes) < 0.5:
+            return (
+                f"another outcome ({_first_codes(self.outcome)}, not {_first_codes(asked.outcome)})"
+            )
+        ours, theirs = (
+            f"months {windows.buffer_months} to {windows.prediction_months}"
+            for windows in (self.windows, asked.windows)
+        )
+        return None if ours == theirs else f"another window ({ours}, not {theirs})"
+
+
+def _first_codes(outcome: Outcome) -> str:
+    codes = outcome.codes.get("ICD10CM") or next(filter(None, outcome.codes.values()))
+    return " ".join(codes[:3]) + (" ..." if len(codes) > 3 else "")

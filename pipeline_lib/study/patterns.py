@@ -7,6 +7,7 @@ from importlib.resources import files
 
 import yaml
 
+from pipeline_lib import icd
 from pipeline_lib.study.base import UnknownName
 from pipeline_lib.study.codes import (
     CONCEPT_IDS,
@@ -88,6 +89,25 @@ class CodeSet:
             found |= named.intersection(extended_codes(system, code))
         ranges = self._ranges[system].items()
         return found | {p for p, (low, high) in ranges if low <= code and code[: len(high)] <= high}
+
+
+def share_in_common(ours: Patterns, theirs: Patterns) -> float:
+    """Of the codes that either picks in the systems that both list, the share that both pick."""
+    if ours == theirs:
+        return 1
+    systems = [system for system in ours if ours[system] and theirs.get(system)]
+    first, second = ({c for s in systems for c in _picked(s, one[s])} for one in (ours, theirs))
+    return len(first & second) / max(len(first | second), 1)
+
+
+def _picked(system: str, patterns: Sequence[str]) -> set[tuple[str, str]]:
+    """The official codes that match. A pattern that has none stands for itself."""
+    code_set, official = CodeSet({system: patterns}), system in _ICD_PREFIXES
+    matches = (
+        {c: code_set.matching(system, c) for c in icd.descriptions(system)} if official else {}
+    )
+    idle = set(patterns).difference(*filter(None, matches.values()))
+    return {(system, code) for code in [*filter(matches.__getitem__, matches), *idle]}
 
 
 def bundled_code_set(name: str) -> dict[str, list[str]]:

@@ -1,6 +1,8 @@
 """A predictor as an MLflow pyfunc. It carries our code as source files, so nothing is pickled."""
 
 import shutil
+import threading
+import traceback
 from importlib.metadata import PackageNotFoundError, requires, version
 from importlib.resources import as_file, files
 from pathlib import Path
@@ -13,11 +15,14 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 from packaging.requirements import Requirement
 
+from pipeline_lib.errors import InputError
 from pipeline_lib.kind import Kind
 from pipeline_lib.predictor import Predictor
 
 # Where MLflow puts the predictor's folder inside a model.
 PREDICTOR = "data/predictor"
+# Calls take turns: networks keep state between batches, and an engine sets the environment.
+_PREDICTING = threading.Lock()
 
 
 class _Pyfunc:
@@ -25,7 +30,22 @@ class _Pyfunc:
         self.predictor = predictor
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        return self.predictor.kind.predict(self.predictor, model_input)
+        if self.predictor.study.kind == "onset" and _is_in_spark_udf():
+            raise InputError(
+                "This model reads all the rows of a patient together, and `spark_udf` hands over "
+                "rows in any batches. Use `cohortline score --engine spark`, or call `predict` in "
+                "`groupBy(...).applyInPandas`, with each patient's rows in one group."
+            )
+        with _PREDICTING:
+            frame = self.predictor.kind.predict(self.predictor, model_input)
+        # A server writes the missing values of these types as null, and others as NaN.
+        return frame.convert_dtypes(convert_integer=False)
+
+
+def _is_in_spark_udf() -> bool:
+    """MLflow gives a model no sign of it."""
+    callers = (frame.f_code.co_qualname for frame, _ in traceback.walk_stack(None))
+    return any(caller.startswith("spark_udf.") for caller in callers)
 
 
 def _load_pyfunc(folder: str) -> _Pyfunc:

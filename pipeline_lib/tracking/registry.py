@@ -37,6 +37,9 @@ class Registry:
         found = self.client.search_model_versions(f"name = '{self.name}'")
         return {int(version.version): version for version in found}
 
+    def numbers(self) -> list[int]:
+        return sorted(self._versions())
+
     def aliases(self) -> dict[str, int]:
         if not self._versions():
             return {}

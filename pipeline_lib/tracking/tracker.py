@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
@@ -14,6 +15,8 @@ from pydantic_core import to_jsonable_python
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.s3 import S3Path
+from pipeline_lib.storage import private_mode
+from pipeline_lib.tracking import database
 from pipeline_lib.workspace import Table, Workspace
 
 PARENT = "mlflow.parentRunId"
@@ -31,7 +34,23 @@ def tracking_uri(workspace: Workspace) -> str:
         return uri
     if isinstance(workspace.root, S3Path):
         raise InputError("MLflow's database cannot lie on S3. Set MLFLOW_TRACKING_URI.")
+    return _own_uri(workspace)
+
+
+def _own_uri(workspace: Workspace) -> str:
     return "sqlite:///" + str(workspace.root / "mlflow.db").replace("%", "%25").replace("?", "%3F")
+
+
+def open_client(workspace: Workspace) -> MlflowClient:
+    uri = tracking_uri(workspace)
+    # Two processes that set up one new database would corrupt it.
+    with workspace.lock("mlflow"):
+        if isinstance(workspace.root, Path) and uri == _own_uri(workspace):
+            if database.is_set_up(file := workspace.root / "mlflow.db"):
+                database.point_at(file, workspace.root / "mlartifacts")
+            else:
+                database.start_afresh(file, private_mode(workspace.root) & 0o666)
+        return MlflowClient(uri, uri)
 
 
 class Tracker:
@@ -41,11 +60,8 @@ class Tracker:
         self.workspace = workspace
         self.study = study
         self.uri = tracking_uri(workspace)
-        # Two processes that set up one new database would corrupt it.
-        with workspace.lock("mlflow"):
-            self.client = MlflowClient(self.uri, self.uri)
-            experiment = self.client.get_experiment_by_name(study)
-        self._experiment = experiment
+        self.client = open_client(workspace)
+        self._experiment = self.client.get_experiment_by_name(study)
 
     @property
     def experiment_id(self) -> str:
@@ -96,6 +112,9 @@ class Tracker:
     def address(self, run_id: str) -> str:
         """Within MLflow's UI."""
         return f"#/experiments/{self.experiment_id}/runs/{run_id}{TRAINING_VIEW}"
+
+    def artifact_address(self, run_id: str, name: str) -> str:
+        return f"{self.client.get_run(run_id).info.artifact_uri}/{name}"
 
     def log_settings(self, run_id: str, settings: Any) -> None:
         flat = _flatten(to_jsonable_python(settings))

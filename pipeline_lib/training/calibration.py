@@ -31,17 +31,21 @@ class Calibration:
         return softmax(self.logits(members), axis=1)
 
 
-def calibrate(members: Sequence[np.ndarray], labels: np.ndarray) -> Calibration:
+def calibrate(
+    members: Sequence[np.ndarray], labels: np.ndarray, weights: np.ndarray | None = None
+) -> Calibration:
     """`members` holds each model's logits for examples that it was not fitted on."""
     stacked = np.asarray(members, np.float64)
+    weights = np.ones(len(labels)) if weights is None else weights
     rows, even = np.arange(len(labels)), np.full(len(members), 1 / len(members))
 
     def loss_and_gradient(x: np.ndarray) -> tuple[float, np.ndarray]:
         log_p = log_softmax(Calibration(list(x[:-1]), x[-1]).logits(list(stacked)), axis=1)
         residual = np.exp(log_p)
         residual[rows, labels] -= 1
+        residual *= weights[:, None]
         pull = x[:-1] - even
-        loss = -log_p[rows, labels].sum() + _RIDGE * pull @ pull / 2
+        loss = -log_p[rows, labels] @ weights + _RIDGE * pull @ pull / 2
         return loss, np.append(
             np.tensordot(stacked, residual, 2) + _RIDGE * pull, residual[:, 1].sum()
         )

@@ -16,6 +16,7 @@ class Examples:
     labels: np.ndarray  # class numbers; a label that training never saw is numbered past them
     groups: pa.Array  # examples of one group, such as a patient, stay together
     splits: pa.Array
+    weights: np.ndarray  # for how many each stands: 0 if lost to follow-up, and more for others
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -26,6 +27,7 @@ class Examples:
             self.labels[rows],
             self.groups.take(rows),
             self.splits.take(rows),
+            self.weights[rows],
         )
 
     def where(self, mask: np.ndarray) -> "Examples":
@@ -58,13 +60,14 @@ class Folds:
         return self.calibrating.where(self.calibrating_folds == fold)
 
     @property
-    def calibration_labels(self) -> np.ndarray:
-        labels, folds = self.calibrating.labels, self.calibrating_folds
-        return np.concatenate([labels[folds == fold] for fold in range(self.count)])
+    def calibration_rows(self) -> np.ndarray:
+        """Of `calibrating`, fold after fold."""
+        folds = self.calibrating_folds
+        return np.concatenate([np.flatnonzero(folds == fold) for fold in range(self.count)])
 
     @property
     def trainable(self) -> bool:
-        return len(set(self.calibration_labels)) > 1 and all(
+        return len(set(self.calibrating.labels[self.calibration_rows])) > 1 and all(
             len(set(self.fitting.labels[self.fitting_folds != fold])) > 1
             and fold in self.fitting_folds
             and fold in self.calibrating_folds
@@ -89,9 +92,12 @@ def deal(
 def make_folds(fitting: Examples, calibrating: Examples, count: int, seed: int) -> Folds:
     """One fold is the validation split. More are dealt from train and validation together.
 
-    `test` takes no part either way.
+    `test` takes no part either way, and nor do the lost.
     """
-    both = [each.where(each.in_split("train", "validation")) for each in (fitting, calibrating)]
+    both = [
+        each.where(each.in_split("train", "validation") & (each.weights > 0))
+        for each in (fitting, calibrating)
+    ]
     if count == 1:
         folds = [np.where(each.in_split("validation"), 0, -1) for each in both]
     else:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from pipeline_lib.training.batches import Batches, in_batches
 from pipeline_lib.training.randomness import reseed
-from pipeline_lib.training.trainer import Schedule, Trainer
+from pipeline_lib.training.trainer import Labelled, Schedule, Trainer, weighted_loss
 
 T = TypeVar("T")
 PREDICTION_BATCH = 512
@@ -59,8 +59,8 @@ def best_device() -> torch.device:
 
 def train(
     network: nn.Module,
-    training: tuple[Batches, np.ndarray],
-    held_out: tuple[Batches, np.ndarray],
+    training: Labelled,
+    held_out: Labelled,
     schedule: Schedule,
     seed: int,
     monitor: Monitor,
@@ -69,7 +69,7 @@ def train(
 
     The network's last layer is called `output`.
     """
-    trainer = Trainer(network, *training, schedule)
+    trainer = Trainer(network, training, schedule)
     average, stateful = trainer.average, trainer.stateful
     progress = _resume(stateful, monitor)
 
@@ -77,7 +77,7 @@ def train(
         epoch = len(progress.curves) + 1
         reseed(seed * 10_000 + epoch)  # by epoch, so that a resumed run is the same run
         loss = trainer.epoch(epoch, partial(monitor.track, label=f"epoch {epoch}"))
-        point = {"train_loss": loss} | _judge(average, *held_out, schedule)
+        point = {"train_loss": loss} | _judge(average, held_out, schedule)
         progress.curves.append(point)
         if progress.best_epoch(schedule.stop_on) == epoch:
             progress.best_weights = copy.deepcopy(average.state_dict())
@@ -99,11 +99,10 @@ def predict(network: nn.Module, batches: Batches) -> np.ndarray:
     return logits.cpu().numpy()
 
 
-def _judge(
-    network: nn.Module, batches: Batches, labels: np.ndarray, schedule: Schedule
-) -> dict[str, float]:
-    logits = predict(network, batches)
-    loss = nn.functional.cross_entropy(torch.from_numpy(logits), torch.tensor(labels)).item()
+def _judge(network: nn.Module, examples: Labelled, schedule: Schedule) -> dict[str, float]:
+    logits, labels = predict(network, examples.batches), examples.labels
+    weights = np.ones(len(labels)) if examples.weights is None else examples.weights
+    loss = weighted_loss(*map(torch.tensor, (logits, labels, weights))).item()
     if schedule.stop_on == "loss":
         return {"held_out_loss": loss}
     guesses = logits.argmax(axis=1)

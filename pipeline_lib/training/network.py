@@ -18,7 +18,7 @@ from pipeline_lib.training import loop
 from pipeline_lib.training.batches import Batches
 from pipeline_lib.training.examples import Examples
 from pipeline_lib.training.learner import Learner
-from pipeline_lib.training.trainer import Schedule
+from pipeline_lib.training.trainer import Labelled, Schedule
 
 _SEEDING = threading.Lock()  # starting weights come from torch's one generator
 
@@ -55,7 +55,9 @@ class NetworkLearner(Learner):
             torch.manual_seed(seed)
             self.network = self.new_network().to(device)
         schedule = {field.name: getattr(self.settings, field.name) for field in fields(Schedule)}
-        training, stopping = ((self.batches(e.inputs, device), e.labels) for e in (train, held_out))
+        training, stopping = (
+            Labelled(self.batches(e.inputs, device), e.labels, e.weights) for e in (train, held_out)
+        )
         try:
             loop.train(self.network, training, stopping, Schedule(**schedule), seed, monitor)
         except FloatingPointError as error:

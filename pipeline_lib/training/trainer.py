@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -31,18 +32,25 @@ class Schedule:
     stop_on: str = "loss"
 
 
+class Labelled(NamedTuple):
+    batches: Batches
+    labels: np.ndarray
+    weights: np.ndarray | None = None
+
+
 class Trainer:
-    def __init__(
-        self, network: nn.Module, batches: Batches, labels: np.ndarray, schedule: Schedule
-    ) -> None:
+    def __init__(self, network: nn.Module, examples: Labelled, schedule: Schedule) -> None:
+        batches, labels, weights = examples
+        weights = np.ones(len(labels)) if weights is None else weights
         bias = network.get_parameter("output.bias")
         self.network, self.batches, self.schedule = network, batches, schedule
         self.device = bias.device
-        shares = (torch.tensor(np.bincount(labels, minlength=len(bias))) + 1) / len(labels)
-        weights = shares**-schedule.class_weights
+        shares = (np.bincount(labels, weights, len(bias)) + 1) / weights.sum()
+        emphasis = shares**-schedule.class_weights
         # Starting at the classes' frequencies saves the first epoch from learning only those.
-        bias.data.copy_((shares * weights).log())
-        self.labels, self.weights = torch.tensor(labels).to(self.device), weights.to(self.device)
+        bias.data.copy_(torch.tensor(shares * emphasis).log())
+        self.labels = torch.tensor(labels).to(self.device)
+        self.weights = torch.tensor(weights * emphasis[labels]).float().to(self.device)
         self.total_loss = torch.zeros((), device=self.device)
         self.optimizer = new_optimizer(network, schedule)
         self.average = copy.deepcopy(network).to(self.device) if schedule.averaging else network
@@ -69,12 +77,17 @@ class Trainer:
     def step(self, rows: Tensor, sizes: Sizes) -> None:
         self.optimizer.zero_grad()
         logits = self.network(*self.batches.take(rows, sizes))
-        loss = nn.functional.cross_entropy(logits, self.labels[rows], self.weights)
+        loss = weighted_loss(logits, self.labels[rows], self.weights[rows])
         loss.backward()
         if self.schedule.max_gradient:
             nn.utils.clip_grad_norm_(self.network.parameters(), self.schedule.max_gradient)
         self.optimizer.step()
         self.total_loss.add_(loss.detach(), alpha=len(rows))
+
+
+def weighted_loss(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+    losses = nn.functional.cross_entropy(logits, labels, reduction="none")
+    return (losses * weights).sum() / weights.sum()
 
 
 def new_optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.storage import Place, children, read_json, remove, sizes
+from pipeline_lib.storage import Place, children, read_cached_json, remove, sizes
 from pipeline_lib.workspace import Workspace
 
 DAY = 24 * 3600
@@ -33,7 +33,7 @@ def _entries(workspace: Workspace, name: str) -> list[Place]:
 
 def _require_idle(workspace: Workspace) -> None:
     for marker in _entries(workspace, "busy"):
-        holder = read_json(marker)
+        holder = read_cached_json(marker) or {"domain": workspace.lock_domain}
         visible = holder["domain"] == workspace.lock_domain
         if workspace.is_locked(marker.name) if visible else time.time() - holder["since"] < DAY:
             raise InputError(f"A job is using {workspace.root}. Clean it when that has ended.")
@@ -45,14 +45,16 @@ def _superseded(workspace: Workspace) -> Iterator[Place]:
     fits = set()
     for retrain in _entries(workspace, "retrains"):
         notes = {file.name: file for file in children(retrain)}
-        started = read_json(notes["plan.json"])["started"] if "plan.json" in notes else 0
+        started = (read_cached_json(retrain / "plan.json") or {}).get("started", 0)
         if "result.json" in notes or time.time() - started > RETRAIN_DAYS * DAY:
             yield retrain
             continue
         references += [file for name, file in notes.items() if name.startswith("tables-")]
-        fits |= {read_json(notes["fits.json"])} if "fits.json" in notes else set()
+        fits |= {read_cached_json(retrain / "fits.json")}
 
-    in_use = {tuple(table) for file in references for table in read_json(file).values()}
+    in_use = {
+        tuple(table) for file in references for table in (read_cached_json(file) or {}).values()
+    }
     yield from (fit for fit in _entries(workspace, "fits") if fit.name not in fits)
     yield from _entries(workspace, "scratch")
     for kind in _entries(workspace, "tables"):

@@ -8,9 +8,10 @@ from typing import Any
 from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.assessment import Assessment
+from pipeline_lib.evaluation.metrics import Metrics
 from pipeline_lib.kind import Kind, Tables
 from pipeline_lib.predictor import Predictor
-from pipeline_lib.privacy import masked
+from pipeline_lib.privacy import held_out_metrics, is_masked, masked, masked_metrics
 from pipeline_lib.report.run import Findings, render_report
 from pipeline_lib.study.load import Study
 from pipeline_lib.tracking.tracker import Tracker
@@ -27,6 +28,7 @@ def assess(
     tables: Mapping[str, Tables],
     tables_of: Callable[[str], Tables],
     cross_validation: Mapping[str, Any],
+    version: int | None = None,
 ) -> Findings:
     study, encoder, sets = kind.study, predictors[best].encoder, {}
     for name in filter(tables.__contains__, study.evaluated_populations):
@@ -42,7 +44,12 @@ def assess(
         )
         for name, one in sets.items()
     }
-    return Findings(kind, tables, assessments, predictors, best, cross_validation)
+    if any(is_masked(one.facts) for one in sets.values()):
+        cross_validation = {
+            model: {name: held_out_metrics(metrics) for name, metrics in by_set.items()}
+            for model, by_set in cross_validation.items()
+        }
+    return Findings(kind, tables, assessments, predictors, best, cross_validation, version)
 
 
 def log_findings(
@@ -53,11 +60,15 @@ def log_findings(
     more: dict[str, Any],
 ) -> dict[str, Any]:
     """Each model's metrics go on its own run. The best one's, and the report, go on `run_id`."""
-    sets, metrics, intervals = findings.assessments, {}, {}
+    sets = findings.assessments
+    metrics: dict[str, dict[str, Any]] = {}
+    intervals: dict[str, dict[str, Any]] = {}
     for model in findings.predictors:
-        metrics[model] = {name: one.metrics[model] for name, one in sets.items()}
+        metrics[model], intervals[model] = {}, {}
+        for name, one in sets.items():
+            metrics[model][name] = masked_metrics(one.metrics[model], one.on.facts)
+            intervals[model][name] = masked_metrics(one.intervals(model), one.on.facts)
         metrics[model] |= findings.cross_validation.get(model, {})
-        intervals[model] = {name: one.intervals(model) for name, one in sets.items()}
     for run, model in {
         **{run: model for model, run in model_runs.items()},
         run_id: findings.best,
@@ -74,7 +85,7 @@ def log_findings(
         "intervals": intervals,
         "sets": {name: masked(one.on.facts) for name, one in sets.items()},
         "run_id": run_id,
-        "report": f"{tracker.client.get_run(run_id).info.artifact_uri}/{REPORT}",
+        "report": tracker.artifact_address(run_id, REPORT),
     } | more
     tracker.client.log_dict(run_id, result, RESULT)
     return result
@@ -82,8 +93,8 @@ def log_findings(
 
 def evaluate_registered(
     study: Study, population: str, wanted: str, engine: Engine, as_of: date | None
-) -> dict[str, Any]:
-    """Of the development population, only `test` counts."""
+) -> tuple[dict[str, Any], dict[str, Metrics]]:
+    """What was logged, and each set's unmasked metrics. Of development, only `test` counts."""
     role = "development" if population == study.development else "external"
     with registered_model(study, wanted, engine.workspace, population, role) as model:
         kind, tracker, name = model.kind, model.tracker, model.predictor.name
@@ -98,11 +109,12 @@ def evaluate_registered(
 
         tables = {population: tables_of(population)}
         kind.require_complete(population, tables[population])
-        findings = assess(kind, {name: model.predictor}, name, tables, tables_of, {})
+        findings = assess(kind, {name: model.predictor}, name, tables, tables_of, {}, model.version)
         tags = {"model_version": str(model.version)}
         with tracker.watching(
             tracker.start(f"version {model.version} on {population}", tags)
         ) as run_id:
             tracker.log_settings(run_id, {"population": population, "as_of": as_of})
             tracker.log_tables(run_id, tables)
-            return log_findings(findings, tracker, run_id, {}, {"version": model.version})
+            result = log_findings(findings, tracker, run_id, {}, {"version": model.version})
+    return result, {key: one.metrics[name] for key, one in findings.assessments.items()}

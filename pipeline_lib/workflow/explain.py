@@ -20,7 +20,7 @@ def explain_one(
         tables = build_populations(kind, [population], engine, as_of)[population]
         kind.require_complete(population, tables)
         result, sections = kind.part("explain:explain")(
-            kind, model.predictor, population, tables, identity
+            kind, model.predictor, population, tables, identity, engine
         )
     name = fingerprint(study.name, population, identity, model.version, as_of)
     file = engine.workspace.folder("explanations") / f"{name}.html"

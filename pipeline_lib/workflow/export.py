@@ -30,7 +30,10 @@ def export_labels(
     kind = kind_of(study)
     tables = build_populations(kind, [population], engine, as_of)[population]
     kind.require_complete(population, tables)
-    cohort = tables["cohort"].read(["patient_id", "index_date", "label"])
+    # MEDS has no weights, and a lost patient's label 0 would read as a fact.
+    cohort = tables["cohort"].read(
+        ["patient_id", "index_date", "label"], filters=pc.field("weight") > 0
+    )
     if not pc.all(
         pc.match_substring_regex(cohort["patient_id"], r"^(0|-?[1-9][0-9]{0,18})$")
     ).as_py():

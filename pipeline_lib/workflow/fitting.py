@@ -76,9 +76,11 @@ class Fitting:
                 raise
 
     def calibrated(self, logits: list[np.ndarray]) -> tuple[Calibration, Metrics]:
-        labels = self.folds.calibration_labels
-        calibration = calibrate(logits, labels)
-        return calibration, self.kind.SCORER(labels, calibration.probabilities(logits)).metrics()
+        examples, rows = self.folds.calibrating, self.folds.calibration_rows
+        labels, weights = examples.labels[rows], examples.weights[rows]
+        calibration = calibrate(logits, labels, weights)
+        scores = self.kind.SCORER(labels, calibration.probabilities(logits), weights)
+        return calibration, scores.metrics()
 
     def chosen_settings(self, model: str, choose: Callable[[], ModelSettings]) -> ModelSettings:
         """Tuning may end on the clock, so its choice is kept for a resumed run to go on with."""

@@ -1,6 +1,7 @@
 """Writes scores to the file that the user named, all at once or not at all."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -10,7 +11,10 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from pipeline_lib.errors import InputError
+from pipeline_lib.sources.files import stored_files
+from pipeline_lib.sources.listing import list_files
 from pipeline_lib.storage import Place, open_file, parquet_files, place, replacing
+from pipeline_lib.study.base import is_location
 from pipeline_lib.study.load import Study
 
 SCORE_FILES = (".parquet", ".csv", "")
@@ -23,12 +27,21 @@ def check_destination(out: Place, study: Study, suffixes: tuple[str, ...] = SCOR
         )
     if out.suffix.lower() not in suffixes:
         raise InputError(f"--out {out}: this is written as {' or '.join(filter(None, suffixes))}.")
-    target = _real(out)
-    for source in map(
-        _real, map(place, _paths_in(study.model_dump(include={"populations", "dictionary"})))
-    ):
-        if f"{target}/".startswith(f"{source}/") or PurePath(target).match(source):
-            raise InputError(f"--out {out} lies among the study's sources. Name another place.")
+    target, locations = _real(out), list(_paths_in(study.model_dump(exclude={"scoring"})))
+    among = any(
+        f"{target}/".startswith(f"{source}/") or PurePath(target).match(source)
+        for source in map(_real, map(place, locations))
+    )
+    if among or (out.is_file() and target in map(_real, _files_at(locations))):
+        raise InputError(f"--out {out} lies among the study's sources. Name another place.")
+
+
+def _files_at(locations: list[str]) -> Iterator[Place]:
+    """A link or a deep glob reads files that lie elsewhere than its path says."""
+    for location in locations:
+        with suppress(InputError):  # another population's files need not be here
+            for file in list_files([location]).files:
+                yield from stored_files(file)
 
 
 def _real(where: Place) -> str:
@@ -39,9 +52,7 @@ def _paths_in(settings: Any) -> Iterator[str]:
     if isinstance(settings, dict | list):
         for value in settings.values() if isinstance(settings, dict) else settings:
             yield from _paths_in(value)
-    elif isinstance(settings, str) and (
-        Path(settings).is_absolute() or settings.startswith("s3://")
-    ):
+    elif is_location(settings):
         yield settings
 
 

@@ -2,7 +2,7 @@
 
 import re
 import time
-from datetime import date
+from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Any
 
@@ -48,6 +48,12 @@ class Plan:
     def as_of(self) -> date | None:
         day = self.recall("plan")["as_of"]
         return date.fromisoformat(day) if day else None
+
+    @property
+    def day(self) -> date:
+        """The as-of date, or the day on which the plan was made if that is earlier."""
+        started = datetime.fromtimestamp(self.recall("plan")["started"], UTC).date()
+        return min(self.as_of or date.max, started)
 
     def build(self, populations: list[str], engine: Engine) -> None:
         built = build_populations(kind_of(self.study), populations, engine, self.as_of)

@@ -40,9 +40,35 @@ def registered_model(
                 f"The model '{study.name}' is of kind {predictor.study.kind}, not {study.kind}. "
                 "Give this study another name."
             )
+        if role == "scoring":
+            _require_the_same_question(study, predictor.study, int(version.version))
+            _require_its_recalibration(study, population, int(version.version), registry)
         recast = study.populations[population].model_copy(update={"role": role})
         current = study.model_copy(
             update={"populations": {**study.populations, population: recast}}
         )
         kind = kind_of(predictor.study.on_populations_of(current))
         yield RegisteredModel(predictor, int(version.version), kind, tracker)
+
+
+def _require_the_same_question(asked: Study, trained: Study, version: int) -> None:
+    if difference := trained.other_question(asked):
+        raise InputError(
+            f"Version {version} of '{asked.name}' predicts {difference}. Train a model for the "
+            "study as it is now with `cohortline run`, name one with --model, or undo the edit."
+        )
+
+
+def _require_its_recalibration(
+    study: Study, population: str, version: int, registry: Registry
+) -> None:
+    if study.kind != "onset" or not (line := study.populations[population].recalibration):
+        return
+    if line.version == version or (line.version is None and registry.numbers() == [version]):
+        return
+    whose = f"is for version {line.version}" if line.version else "names no `version`"
+    raise InputError(
+        f"The `recalibration` of '{population}' {whose}, and this is version {version}. "
+        f"`cohortline evaluate --model {version}` reports this version's own. Put that in, or "
+        "remove the key."
+    )

@@ -6,7 +6,7 @@
 import logging
 import time
 import uuid
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from functools import cached_property
 from typing import Any
 
@@ -14,17 +14,17 @@ from pipeline_lib import __version__
 from pipeline_lib.engine import Engine
 from pipeline_lib.evaluation.metrics import LOWER_IS_BETTER
 from pipeline_lib.kind import kind_of
-from pipeline_lib.privacy import masked
+from pipeline_lib.privacy import held_out_metrics, masked
 from pipeline_lib.sources.tally import PRIVATE
 from pipeline_lib.storage import read_json
 from pipeline_lib.study.load import Study
 from pipeline_lib.study.models import ENSEMBLE, ModelSettings
 from pipeline_lib.tracking.monitor import RunMonitor
-from pipeline_lib.tracking.registry import AS_OF, FINGERPRINT, STUDY_RUN, Registry
+from pipeline_lib.tracking.registry import AS_OF, CHAMPION, FINGERPRINT, STUDY_RUN, Registry
 from pipeline_lib.tracking.tracker import LOCK, PARENT, Tracker
 from pipeline_lib.workflow import promotion
 from pipeline_lib.workflow.cross_validation import cross_validate, deal_outer_folds, outer_fittings
-from pipeline_lib.workflow.evaluate import RESULT, assess, log_findings
+from pipeline_lib.workflow.evaluate import REPORT, RESULT, assess, log_findings
 from pipeline_lib.workflow.fitting import Fitting
 from pipeline_lib.workflow.plan import Plan
 from pipeline_lib.workspace import fingerprint, source_code
@@ -73,10 +73,7 @@ class Retrain:
             for name, named in self.plan.tables.items()
         }
         elsewhere = {"populations", "dictionary", "description", "schedule", "scoring"}
-        logic = [self.study.kind, "training", "evaluation", "workflow", "predictor.py"]
-        return fingerprint(
-            tables, self.study.model_dump(exclude=elsewhere), list(map(source_code, logic))
-        )
+        return fingerprint(tables, self.study.model_dump(exclude=elsewhere), source_code())
 
     @cached_property
     def run_id(self) -> str:
@@ -88,7 +85,8 @@ class Retrain:
             self.kind.require_complete(population, tables)
         if version := self.registry.trained_on(self.fingerprint):
             log.info(
-                "Nothing has changed since version %s, so nothing is trained.", version.version
+                "Version %s is of the same tables and settings, so nothing is trained.",
+                version.version,
             )
             self.plan.note("version", int(version.version))
             return False
@@ -117,7 +115,8 @@ class Retrain:
         return True
 
     def _table_summaries(self) -> dict[str, Any]:
-        private = (*PRIVATE, "kept")
+        # The rows read are about as many as the patients, from which others could be subtracted.
+        private = (*PRIVATE, "read", "kept")
         return {
             f"{population}/{name}": masked(
                 {k: v for k, v in table.summary.items() if k not in private}
@@ -146,7 +145,7 @@ class Retrain:
                 self._settings(outer, model, monitor.within(f"outer {number}"), lock)
                 outer.train(model, monitor.within(f"outer {number}"))
             seconds = time.monotonic() - started
-            tracker.log_metrics(run_id, {"held_out": metrics, "seconds": seconds})
+            tracker.log_metrics(run_id, {"held_out": held_out_metrics(metrics), "seconds": seconds})
             self.plan.note(f"trained-{model}", {"run_id": run_id, "held_out": metrics})
         key = self.study.select_by
         log.info("Trained %s in %.0f s: held-out %s %.4f", model, seconds, key, metrics[key])
@@ -188,13 +187,15 @@ class Retrain:
         with self.tracker.watching(self.run_id), self.plan.workspace.local_scratch() as scratch:
             self.fitting.package(best, scratch / "predictor")
             tags = {FINGERPRINT: self.fingerprint, STUDY_RUN: self.run_id, "model": best}
-            tags[AS_OF] = str(min(self.plan.as_of or date.max, datetime.now(UTC).date()))
+            tags[AS_OF] = str(self.plan.day)
             run_id = self.plan.recall(f"trained-{best}")["run_id"]
             version = self.registry.register(scratch / "predictor", self.kind, run_id, tags)
             self.plan.note("version", int(version.version))
 
     def promote(self) -> bool:
         """True if this retrain has given the study a new champion."""
+        if self.plan.has("result"):  # the task was cleared, perhaps long after
+            return False
         number = self.plan.recall("version")
         run_id = self.registry.find(number).tags[STUDY_RUN]
         with self.plan.workspace.local_scratch() as scratch:
@@ -205,7 +206,9 @@ class Retrain:
         alias = {version: alias for alias, version in sorted(self.registry.aliases().items())}.get(
             number
         )
+        # The workspace may have been moved since the result was written.
+        result["report"] = self.tracker.artifact_address(run_id, REPORT)
         self.plan.note(
             "result", result | {"version": number, "alias": alias, "promotion": decision}
         )
-        return decision["promoted"] and (fresh or self.plan.has("run"))
+        return alias == CHAMPION and decision["promoted"] and (fresh or self.plan.has("run"))

@@ -15,7 +15,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
-from pipeline_lib.evaluation.drift import added, drift
+from pipeline_lib.evaluation.drift import Profile, added, drift
 from pipeline_lib.kind import Kind
 from pipeline_lib.predictor import Predictor
 from pipeline_lib.privacy import masked
@@ -28,6 +28,7 @@ from pipeline_lib.workflow.registered import RegisteredModel, registered_model
 VERSION = pa.field("model_version", pa.int32())
 # A smaller batch differs from training by chance alone.
 ROWS_TO_JUDGE_DRIFT = 200
+ROWS_TO_JUDGE_UNKNOWN = 30
 
 
 @lru_cache(maxsize=1)
@@ -103,7 +104,7 @@ def _score(
     tables = build_populations(kind, [population], engine, as_of)[population]
     kind.require_complete(population, tables)
     tracker.log_tables(run_id, {population: tables})
-    parts, facts = kind.to_score(engine, tables)
+    parts, facts = kind.to_score(engine, tables, bool(job.reasons))
     with engine.workspace.scratch() as scratch:
         copy_folder(job.folder, scratch / "model")
         job = replace(job, folder=scratch / "model")
@@ -129,6 +130,8 @@ def _score(
                 f"the limit is {limit}, and {unknown:.0%} of its codes or words are unknown. "
                 "Nothing is published. Check the source, retrain, or raise `scoring.max_drift`."
             )
+        if len(written) >= ROWS_TO_JUDGE_UNKNOWN:
+            _require_known(model, population, profile)
         publish(scratch / "scores", job.schema, out)
     return {
         "out": str(out),
@@ -139,3 +142,14 @@ def _score(
         "drift": drifts,
         "run_id": run_id,
     } | facts
+
+
+def _require_known(model: RegisteredModel, population: str, profile: Profile) -> None:
+    """A model reads an unknown code as no code, and so as good health."""
+    then, now = map(model.predictor.encoder.unknown_share, (model.predictor.profile, profile))
+    if now > then + model.kind.study.scoring.most_unknown:
+        raise InputError(
+            f"In '{population}', {now:.0%} of its codes or words are unknown to the model, against "
+            f"{then:.0%} in training, so the scores would be wrong. Nothing is published. Check "
+            "the source's code systems, retrain on recent records, or raise `scoring.max_unknown`."
+        )

@@ -8,6 +8,7 @@ import numpy as np
 import optuna
 
 from pipeline_lib.evaluation.metrics import LOWER_IS_BETTER
+from pipeline_lib.privacy import held_out_metrics
 from pipeline_lib.study.models import ModelSettings
 from pipeline_lib.tracking.monitor import RunMonitor
 from pipeline_lib.tracking.tracker import LOCK, PARENT
@@ -56,7 +57,7 @@ def tune(fitting: Fitting, model: str, parent: RunMonitor, lock: str) -> ModelSe
                 tracker.client.set_tag(run_id, "pruned", True)
             else:
                 _, metrics = fitting.calibrated([np.concatenate([logits for _, logits in fits])])
-                tracker.log_metrics(run_id, {"held_out": metrics})
+                tracker.log_metrics(run_id, {"held_out": held_out_metrics(metrics)})
                 return float(metrics[study.select_by] or 0) * (-1) ** (
                     study.select_by not in LOWER_IS_BETTER
                 )

@@ -6,8 +6,8 @@ from pipeline_lib.report.run import Findings, leaderboard
 
 METRICS = ["auroc", "auprc", "prevalence", "brier", "calibration_slope", "observed_expected"]
 LIMITS = [
-    "The outcome is a code in a record, which is not the same as having the disease. Patients who "
-    "die or leave count as non-cases.",
+    "The outcome is a code in a record, which is not the same as having the disease. A patient who "
+    "dies without it is a non-case. The lost are taken to have the same risks as those who stay.",
     "A contribution is what a code does to this model's answer. It is no cause of the disease.",
 ]
 

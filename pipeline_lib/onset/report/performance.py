@@ -1,7 +1,6 @@
 """How the chosen model does: overall, in use, in subgroups, and against what a leak would give."""
 
 from itertools import pairwise
-from operator import itemgetter
 
 import numpy as np
 import pyarrow.compute as pc
@@ -10,8 +9,8 @@ from markupsafe import Markup
 from pipeline_lib.evaluation import clinical
 from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.evaluation.bootstrap import resample
-from pipeline_lib.onset.cohort import DIED, LEFT
-from pipeline_lib.privacy import FEW, MASK, is_few, shown_parts
+from pipeline_lib.evaluation.metrics import RiskScores
+from pipeline_lib.privacy import FEW, MASK, WITHHELD, about_parts, hidden_parts, is_few, rounded
 from pipeline_lib.report.html import NOT_ESTIMABLE, Section, heading, number, side_by_side, table
 from pipeline_lib.report.plots import binned, curves
 from pipeline_lib.report.run import Findings, key_of, title_of
@@ -27,8 +26,14 @@ def with_cases(findings: Findings) -> dict[str, Assessment]:
     return {
         name: assessment
         for name, assessment in findings.assessments.items()
-        if FEW < assessment.on.facts["cases"] < assessment.on.facts["rows"]
+        if FEW < assessment.on.facts["cases"] < assessment.on.facts["rows"] - FEW
     }
+
+
+def _scores(assessment: Assessment, model: str) -> RiskScores:
+    scores = assessment.scores[model]
+    assert isinstance(scores, RiskScores)
+    return scores
 
 
 def _halves(assessment: Assessment) -> np.ndarray:
@@ -55,22 +60,18 @@ def plots(findings: Findings) -> Section:
 
 
 def _plots(assessment: Assessment, best: str) -> list[Markup]:
-    labels, roc, precision = assessment.on.examples.labels, {}, {}
-    risks = {
-        model: assessment.scores[model].probabilities[:, 1] for model in [best, *assessment.scores]
-    }
-    for model, risk in risks.items():
-        limits = np.append(np.quantile(risk[labels == 1], np.linspace(0.98, 0, 50)), 0)
-        cases, others = clinical.flagged_at(labels, risk, limits)
+    scores = {model: _scores(assessment, model) for model in [best, *assessment.scores]}
+    labels, weights, roc, precision = scores[best].labels, scores[best].weights, {}, {}
+    for model, own in scores.items():
+        limits = np.append(np.quantile(own.risks[labels == 1], np.linspace(0.98, 0, 50)), 0)
+        cases, others = clinical.flagged_at(own, limits)
         roc[model] = np.append(0, others / others[-1]), np.append(0, cases / cases[-1])
         precision[model] = cases / cases[-1], cases / (cases + others)
-    ends, rate = np.array([0.0, 1.0]), labels.mean()
-    calibration = binned(risks[best], labels)
+    ends, rate = np.array([0.0, 1.0]), float(np.average(labels, weights=weights))
+    calibration = binned(scores[best].risks, labels, weights)
     thresholds = np.linspace(0.001, min(0.9, 10 * rate), 50)
-    everyone = clinical.net_benefit(labels, np.ones(len(labels)), thresholds)
-    benefit = {
-        m: (thresholds, clinical.net_benefit(labels, r, thresholds)) for m, r in risks.items()
-    }
+    everyone = rate - (1 - rate) * thresholds / (1 - thresholds)
+    benefit = {m: (thresholds, clinical.net_benefit(own, thresholds)) for m, own in scores.items()}
     return [
         curves(
             roc,
@@ -108,35 +109,33 @@ def _plots(assessment: Assessment, best: str) -> list[Markup]:
 def in_use(findings: Findings) -> Section:
     section, top, lines = Section(f"{findings.best} in use"), [], []
     for name, assessment in with_cases(findings).items():
-        labels, risks = (
-            assessment.on.examples.labels,
-            assessment.scores[findings.best].probabilities[:, 1],
-        )
+        scores = _scores(assessment, findings.best)
         for share in TOP_SHARES:
-            cases, ppv, sensitivity = clinical.in_top(labels, risks, share)
+            cases, ppv, sensitivity = clinical.in_top(scores, share)
             figures = [f"{MASK} cases", ""] if is_few(cases) else [ppv, sensitivity]
             top.append([name, f"top {share:.0%}", *figures])
             if not is_few(cases):
-                section.metrics[f"{name}/top_{share * 100:.0f}"] = {
-                    "ppv": ppv,
-                    "sensitivity": sensitivity,
-                }
+                top_metrics = rounded({"ppv": ppv, "sensitivity": sensitivity})
+                section.metrics[f"{name}/top_{share * 100:.0f}"] = top_metrics
         external = name != "test" and "/" not in name
-        if external and (found := clinical.recalibration(labels, risks, _halves(assessment))):
+        if external and (found := clinical.recalibration(scores, _halves(assessment))):
             (intercept, slope), after = found[0], found[1].metrics()
             before = assessment.metrics[findings.best]
             changes = [
                 f"{number(before[m], form='.4g')} → {number(after[m], form='.4g')}"
                 for m in ("brier", "observed_expected")
             ]
-            lines.append([name, f"{{intercept: {intercept:.3f}, slope: {slope:.3f}}}", *changes])
+            line = f"intercept: {intercept:.3f}, slope: {slope:.3f}"
+            line = f"version: {findings.version or 'N'}, {line}"
+            lines.append([name, f"{{{line}}}", *changes])
             section.metrics[f"{name}/recalibration"] = {"intercept": intercept, "slope": slope}
     section.add(table(["on", "highest risks", "PPV", "sensitivity"], top))
     if lines:
         section.add(
             heading("Recalibration"),
             "Put this in the study file as the population's recalibration, and scoring applies it. "
-            "After the arrow, each half of the patients is corrected by the other half's fit.",
+            + ("" if findings.version else "N is the version that this run registers. ")
+            + "After the arrow, each half of the patients is corrected by the other half's fit.",
             table(["on", "recalibration", "Brier", "observed / expected"], lines),
         )
     return section
@@ -148,41 +147,37 @@ def _groupings(assessment: Assessment) -> list[dict[str, np.ndarray]]:
     names = [f"{low}-{high - 1}" for low, high in pairwise(AGE_BANDS)] + [f"{AGE_BANDS[-1]}+"]
     columns = {name: people[name].fill_null("unknown").to_numpy() for name in ("sex", "race")}
     columns["age"] = np.array(names)[band]
-    groupings = [
+    return [
         {f"{name}: {v}": values == v for v in np.unique(values)} for name, values in columns.items()
     ]
-    return [*groupings, {"followed to the end": ~np.isin(people["group"].to_numpy(), [DIED, LEFT])}]
 
 
 def subgroups(findings: Findings) -> Section:
     section, metrics = Section("Subgroups"), ["auroc", "auprc", "prevalence", "observed_expected"]
     for name, assessment in with_cases(findings).items():
-        examples, risks, rows = (
-            assessment.on.examples,
-            assessment.scores[findings.best].probabilities[:, 1],
+        everyone, groups, rows = (
+            _scores(assessment, findings.best),
+            assessment.on.examples.groups,
             [],
         )
         for grouping in _groupings(assessment):
-            sizes = shown_parts({group: int(mask.sum()) for group, mask in grouping.items()})
-            cases = shown_parts(
-                {g: int(examples.labels[mask].sum()) for g, mask in grouping.items()}
-            )
+            sizes = {group: int(mask.sum()) for group, mask in grouping.items()}
+            cases = {group: int(everyone.labels[mask].sum()) for group, mask in grouping.items()}
+            hidden = hidden_parts(cases) | hidden_parts({g: sizes[g] - cases[g] for g in sizes})
+            counts = about_parts(sizes), about_parts(cases)
             for group, mask in grouping.items():
-                count = examples.labels[mask].sum()
-                if mask.sum() <= FEW:
+                if sizes[group] <= FEW:
                     continue
-                rows.append([group, sizes[group], cases[group]])
-                if not count or cases[group] != f"{count:,}":
-                    rows[-1].append("withheld" if count else NOT_ESTIMABLE)
+                rows.append([group, *(texts[group] for texts in counts)])
+                if not cases[group] or group in hidden:
+                    rows[-1].append(WITHHELD if cases[group] else NOT_ESTIMABLE)
                     continue
-                scores = clinical.risk_scores(examples.labels[mask], risks[mask])
+                scores = everyone.take(mask)
                 draws = resample(
-                    {"": scores.weighted}, examples.groups.filter(mask), assessment.bootstrap, 0
+                    {"": scores.resampled}, groups.filter(mask), assessment.bootstrap, 0
                 )
-                found = dict(zip(metrics, itemgetter(*metrics)(scores.metrics()), strict=True))
-                rows[-1] += [
-                    number(value, draws.interval("", metric)) for metric, value in found.items()
-                ]
+                found = rounded({m: value for m, value in scores.metrics().items() if m in metrics})
+                rows[-1] += [number(found[m], draws.interval("", m)) for m in metrics]
                 section.metrics[f"{name}/subgroups/{key_of(group.replace(': ', '_'))}"] = found
         section.add(heading(name), table(["", "patients", "cases", *map(title_of, metrics)], rows))
     return section
@@ -191,16 +186,19 @@ def subgroups(findings: Findings) -> Section:
 def leak_checks(findings: Findings) -> Section:
     section, rows = Section("Leak checks"), []
     for name, assessment in with_cases(findings).items():
-        people, labels = assessment.on.rows, assessment.on.examples.labels
+        people, examples = assessment.on.rows, assessment.on.examples
         alone = {
             column: clinical.auroc_alone(
-                labels, people[column].cast("int32").to_numpy(), _halves(assessment)
+                examples.labels,
+                people[column].cast("int32").to_numpy(),
+                examples.weights,
+                _halves(assessment),
             )
             for column in ("index_date", "encounters")
         }
         model = assessment.metrics[findings.best]["auroc"]
         rows.append([name, model, *alone.values()])
-        section.metrics[f"{name}/auroc_alone"] = alone
+        section.metrics[f"{name}/auroc_alone"] = rounded(alone)
         if alone["index_date"] > LEAK:
             section.cautions.append(
                 f"On {name}, the index date alone has AUROC {alone['index_date']:.2f}."

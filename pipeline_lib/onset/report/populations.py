@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.onset.attrition import attrition_steps
 from pipeline_lib.onset.stages import PROSPECTIVE
-from pipeline_lib.privacy import FEW, is_few, shown_parts
+from pipeline_lib.privacy import FEW, about_parts, is_few
 from pipeline_lib.report.html import Section, heading, side_by_side, table, tag
 from pipeline_lib.report.plots import COLOURS, GREY, plot
 from pipeline_lib.report.run import Findings
@@ -82,7 +82,19 @@ def attrition(findings: Findings) -> Section:
         for cohort in tables.values()
         if cohort.name == "cohort"
     ]
-    return Section("Attrition").add(side_by_side(diagrams))
+    section = Section("Attrition").add(side_by_side(diagrams))
+    for population, tables in findings.tables.items():
+        if "enrolment" not in tables:
+            section.add(
+                f"{population} has no enrolment, so nobody there is lost to follow-up: a patient "
+                "who leaves counts as a non-case, and risks are too low by as many as leave."
+            )
+    if any("enrolment" in tables for tables in findings.tables.values()):
+        section.add(
+            "A patient whose enrolment ends before their label is known is lost to follow-up. The "
+            "others are weighted to stand in for them, in fitting and in every figure."
+        )
+    return section
 
 
 def description(findings: Findings) -> Section:
@@ -93,11 +105,12 @@ def description(findings: Findings) -> Section:
         )
         for name, tables in findings.tables.items()
     }
-    columns = {
-        f"{name}, {title}": _describe(cohort.filter(cohort["label"].to_numpy() == label))
-        for name, cohort in cohorts.items()
-        for label, title in [(1, "cases"), (0, "non-cases")]
-    }
+    columns = {}
+    for name, cohort in cohorts.items():
+        is_case = cohort["label"].to_numpy() == 1
+        parts = {"cases": cohort.filter(is_case), "others": cohort.filter(~is_case)}
+        for title, size in about_parts({k: len(people) for k, people in parts.items()}).items():
+            columns[f"{name}, {title}"] = {"patients": size} | _describe(parts[title])
     facts = list(dict.fromkeys(fact for column in columns.values() for fact in column))
     section.add(
         table(["", *columns], [[f, *(c.get(f, "") for c in columns.values())] for f in facts])
@@ -123,7 +136,7 @@ def description(findings: Findings) -> Section:
 
 
 def _describe(people: pa.Table) -> dict[str, str]:
-    facts = shown_parts({"patients": len(people)})
+    facts: dict[str, str] = {}
     if len(people) <= FEW:
         return facts
     for name in ("age", "encounters"):
@@ -136,9 +149,7 @@ def _describe(people: pa.Table) -> dict[str, str]:
         counts = {k: n for k, n in sorted(counts.items()) if n > FEW} | (
             {"rarer values": rare} if rare else {}
         )
-        for value, text in shown_parts(counts).items():
-            exact = text == f"{counts[value]:,}"
-            facts[f"{name}: {value}"] = text + f" ({counts[value] / len(people):.0%})" * exact
+        facts |= {f"{name}: {value}": text for value, text in about_parts(counts).items()}
     return facts
 
 
