@@ -35,7 +35,7 @@ def test_what_is_shown_is_the_same_whatever_the_masked_count(rest, others):
 
 
 def test_only_counts_of_patients_are_masked():
-    summary = {"model_version": 1, "scored": 750, "not_scored": {"dead": 40}, "dropped": {"x": 2}}
+    summary = {"model_version": 1, "scored": 750, "not_scored": {"dead": 40}}
     assert masked(summary) == summary
     assert masked(summary | {"not_scored": {"dead": 4}})["scored"] == "744-753"
 

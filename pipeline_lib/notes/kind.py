@@ -29,7 +29,7 @@ from pipeline_lib.notes.examples import (
     to_examples,
 )
 from pipeline_lib.notes.features import DICTIONARY_FILE, Lexicon
-from pipeline_lib.notes.leaks import MOST_NAMED, placeholder_question, share_naming_their_label
+from pipeline_lib.notes.leaks import MOST_NAMED, label_problems, share_naming_their_label
 from pipeline_lib.privacy import MIN_PATIENTS, as_text, masked
 from pipeline_lib.sources.cleaning import KEPT, Cleaned
 from pipeline_lib.sources.records import records_source
@@ -37,7 +37,7 @@ from pipeline_lib.sources.sieve import HARMLESS
 from pipeline_lib.sources.source import Source
 from pipeline_lib.sources.values import flags, value_counts
 from pipeline_lib.storage import Place
-from pipeline_lib.study.notes import SEQUENCE_NETWORKS, Dictionary, NotesPopulation, NotesStudy
+from pipeline_lib.study.notes import SEQUENCE_NETWORKS, Dictionary, NotesStudy
 from pipeline_lib.training.examples import FOLDS, Examples, Folds, make_folds
 from pipeline_lib.workspace import Summary, Table
 
@@ -48,7 +48,6 @@ log = logging.getLogger(__name__)
 # Below this, the validation split has too few of the rarer labels to tell models apart, and the
 # corpus is small enough for five fits.
 ENOUGH_RECORDS = 5000
-MOST_LABELS = 1000
 SEEN = ["train", "validation"]
 
 
@@ -56,13 +55,6 @@ def _leak(share: float) -> str:
     return (
         f"{share:.0%} of the texts name their own label, so a model would read it off. Leave out "
         "the section that holds it"
-    )
-
-
-def _too_many(labels: int) -> str:
-    return (
-        f"There are {labels:,} labels, and the limit is {MOST_LABELS:,}. Is the column free text? "
-        "Keep the commonest with `labels.top`, or merge them with `label_map`."
     )
 
 
@@ -90,10 +82,8 @@ class NotesKind(Kind):
     def survey(self, population: str, sources: Mapping[str, Cleaned], whole: bool) -> Summary:
         records = sources["records"].outputs[KEPT].to_table()
         labels, named = value_counts(records["label"]), share_naming_their_label(records)
-        question = placeholder_question(self.study.populations[population], labels)
-        crowded = self._crowded(self.study.populations[population], labels)
         return ({"warning": _leak(named)} if named > MOST_NAMED else {}) | {
-            "problems": list(filter(None, [question, crowded])),
+            "problems": label_problems(self.study, population, labels),
             "labels": len(labels),
             "unlabelled": records["label"].null_count,
             "median_characters": int(np.median(pc.utf8_length(records["text"]))),
@@ -102,25 +92,17 @@ class NotesKind(Kind):
 
     def build(self, population: str, engine: Engine, as_of: date | None) -> dict[str, Table]:
         tables = stages.build(self.study, population, engine, as_of)
-        if question := self._question(population, tables):
-            log.warning("  warning: %s", question)
+        for problem in self._label_problems(population, tables):
+            log.warning("  warning: %s", problem)
         return tables
 
-    def _question(self, population: str, tables: Tables) -> str | None:
+    def _label_problems(self, population: str, tables: Tables) -> list[str]:
         labels = value_counts(tables["corpus"].read(["label"])["label"])
-        return placeholder_question(self.study.populations[population], labels)
+        return label_problems(self.study, population, labels)
 
     def require_complete(self, population: str, tables: Tables) -> None:
-        if question := self._question(population, tables):
-            raise InputError(f"Population '{population}': {question}")
-        labels = value_counts(tables["corpus"].read(["label"])["label"])
-        if problem := self._crowded(self.study.populations[population], labels):
-            raise InputError(f"Population '{population}': {problem}")
-
-    def _crowded(self, population: NotesPopulation, labels: Mapping[str, int]) -> str | None:
-        settings, mapped = self.study.labels, {population.label_map.get(x, x) for x in labels}
-        chosen = settings.only or settings.top or population.role != "development"
-        return _too_many(len(mapped)) if len(mapped) > MOST_LABELS and not chosen else None
+        if problems := self._label_problems(population, tables):
+            raise InputError(f"Population '{population}': {' '.join(problems)}")
 
     def objections(self, development: Tables, judged: pa.Table) -> list[str]:
         # As written and as mapped, since a text may hold either.
@@ -148,8 +130,6 @@ class NotesKind(Kind):
             raise InputError(f"`labels` names {', '.join(absent)}, which no training record has.")
         if len(classes := choose_classes(train, labels)) < 2:
             raise self._too_few(tables)
-        if len(classes) > MOST_LABELS:
-            raise InputError(_too_many(len(classes)))
         terms = sorted(tables["dictionary"].read()["term"].to_pylist())
         return fit_lexicon(self.study, train, classes, terms)
 
@@ -222,8 +202,8 @@ class NotesKind(Kind):
     def to_score(
         self, engine: Engine, tables: Tables, reasons: bool
     ) -> tuple[list[DataFrame], Summary]:
-        reasons = tables["records"].summary["dropped"] | tables["corpus"].summary["excluded"]
-        left_out = {why: rows for why, rows in reasons.items() if rows and why not in HARMLESS}
+        causes = tables["records"].summary["dropped"] | tables["corpus"].summary["excluded"]
+        left_out = {why: rows for why, rows in causes.items() if rows and why not in HARMLESS}
         rows = engine.read(tables["corpus"].path).select("id", "text", "tokens")
         return [rows], {"not_scored": left_out}
 

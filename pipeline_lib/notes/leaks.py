@@ -1,15 +1,16 @@
 """Signs that a corpus's labels are not what a model should learn from."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.study.labels import is_placeholder
-from pipeline_lib.study.notes import NotesPopulation
+from pipeline_lib.study.notes import NotesPopulation, NotesStudy
 
 MOST_NAMED = 0.5
+MOST_LABELS = 1000
 
 
 def share_naming_their_label(records: pa.Table) -> float:
@@ -32,7 +33,23 @@ def _name_in(label: str) -> str | None:
     return f"(^|[^a-z]){literal}($|[^a-z])" if name.isascii() else literal
 
 
-def placeholder_question(population: NotesPopulation, counts: Mapping[str, int]) -> str | None:
+def label_problems(study: NotesStudy, name: str, counts: Mapping[str, int]) -> list[str]:
+    population = study.populations[name]
+    problems = [_placeholder_question(population, counts), _too_many(study, population, counts)]
+    return list(filter(None, problems))
+
+
+def _too_many(study: NotesStudy, population: NotesPopulation, labels: Iterable[str]) -> str | None:
+    count = len(study.labels.only or {population.label_map.get(one, one) for one in labels})
+    if population.role != "development" or min(count, study.labels.top or count) <= MOST_LABELS:
+        return None
+    return (
+        f"There are {count:,} labels, and the limit is {MOST_LABELS:,}. Is the column free text? "
+        "Keep the commonest with `labels.top`, or merge them with `label_map`."
+    )
+
+
+def _placeholder_question(population: NotesPopulation, counts: Mapping[str, int]) -> str | None:
     """Files often write -1 for a record that nobody labelled."""
     label = max(sorted(counts), key=counts.__getitem__, default="")
     if population.role == "scoring" or label in population.label_map or not is_placeholder(label):

@@ -44,7 +44,9 @@ class DelimitedSheet(Sheet):
             if best[0] == len(self.wanted.headers):
                 break
         # Rows of another width are parsed in Python, so the usual width is the rows' own.
-        below = csv.reader(lines[self.header_line :], delimiter=self.delimiter)
+        below = (
+            next(csv.reader([line], delimiter=self.delimiter)) for line in lines[self.header_line :]
+        )
         widths = [len(cells) for cells in below if not "".join(cells[len(found) :]).strip()]
         self.width = max(len(found), mode(widths or [0]))
         return found
