@@ -58,6 +58,8 @@ def test_four_cases_among_305_cannot_be_worked_out(project):
             for n, p in enumerate(ids)
         ]
         lines += [f"{p},2017-06-01,ICD10CM,I50.9" for n, p in enumerate(ids) if is_case(n)]
+        days = pd.date_range("2016-06-01", periods=60).date
+        lines += [f"{ids[n]},{day},LOCAL,Mrs-Smith" for n in (5, 6) for day in days]
         lines += [f"{p},2018-06-01,ICD10CM,J06" for p in ids]
         project.write(f"{name}/patients.csv", patients.to_csv(index=False))
         project.write(f"{name}/events.csv", "\n".join(["patient_id,date,system,code", *lines]))
@@ -75,6 +77,7 @@ def test_four_cases_among_305_cannot_be_worked_out(project):
         if path.suffix in (".html", ".json") and "models" not in path.parts
     ]
     everything = b" ".join(texts).decode() + outcome.out + outcome.err
+    assert not [path for path, content in files.items() if b"smith" in content.lower()]
     assert "305" in everything
     assert not re.search(r"(?<![\w.,-])301(?![\w.,-])|0\.013", everything)
     of_small = {name: value for name, value in metrics.items() if "/small/" in name}

@@ -37,33 +37,22 @@ def test_exports(project, name, form, patients, events):
     "path", sorted(ROOT.glob("conf/public/*.yaml")), ids=lambda path: path.stem
 )
 def test_the_studies_of_public_data(project, path):
-    public_data("README.md")
-    study = yaml.safe_load(path.read_text("utf-8").replace("../../data/public", str(PUBLIC_DATA)))
-    for tables in project.build(study).values():
+    for tables in project.build(public_study(path)).values():
         assert len(pd.read_parquet(tables.get("cohort") or tables["corpus"])) > 100
 
 
-def real_patients(name, codes, index_dates, windows, **population):
-    folder = public_data(f"coded/{name}")
-    files = {t: str(folder / f"{t}.parquet") for t in ("patients", "events", "enrolment")}
-    return {
-        "name": name,
-        "kind": "onset",
-        "populations": {"p": {"role": "development"} | files | population},
-        "outcome": {"codes": codes, "confirm": {"encounters": 1}},
-        "design": {"dates": index_dates},
-        "windows": windows,
-        "eligibility": {"min_encounters": 1, "min_age": 18, "max_age": 120},
-        "models": ["logistic"],
-        "bootstrap": 20,
-    }
+def public_study(path):
+    public_data("README.md")
+    text = (ROOT / "conf/public" / path).read_text("utf-8")
+    return yaml.safe_load(text.replace("../../data/public", str(PUBLIC_DATA)))
+
+
+QUICK = {"models": ["logistic"], "bootstrap": 20}
 
 
 def test_nafld_runs_although_everyone_enters_on_one_day(project):
-    windows = {"prediction_months": 60, "buffer_months": 0}
-    coverage = ["1960-01-01", "2025-12-31"]
-    study = real_patients("nafld", {"ICD10CM": "E11*"}, "2005-01-02", windows, coverage=coverage)
-    tables = project.build(study)["p"]
+    study = public_study("nafld.yaml") | QUICK
+    tables = project.build(study)["olmsted"]
     assert members_and_cases(tables) == (5_841, 308)
     cohort = pd.read_parquet(tables["cohort"])
     # lifelines' Aalen-Johansen estimate; counting the lost as non-cases gives 5.3%.
@@ -72,9 +61,8 @@ def test_nafld_runs_although_everyone_enters_on_one_day(project):
 
 
 def test_meps_runs_although_its_dates_are_bunched(project):
-    windows = {"prediction_months": 12, "buffer_months": 1}
-    study = real_patients("meps", {"ICD9CM": "250*"}, ["2012-01-01", "2013-01-01"], windows)
-    cohort = pd.read_parquet(project.build(study)["p"]["cohort"])
+    study = public_study("meps.yaml") | QUICK
+    cohort = pd.read_parquet(project.build(study)["panels"]["cohort"])
     assert set(cohort.weight[cohort.follow_up_days == 0]) == {0}
     assert project.json("run", project.study(study))["best"] == "logistic"
 
