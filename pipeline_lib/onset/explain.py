@@ -44,8 +44,8 @@ def explain(
         engine.read(tables[name].path).where(F.col("patient_id") == patient)
         for name in ("cohort", "events")
     )
-    codes = own_codes(cohort, events, kind.study).toArrow()["codes"][0].as_py()
-    reasons = in_words(encoder, [token for token, _ in effects], codes)
+    codes = own_codes(cohort, events, kind.study).toArrow()["codes"].combine_chunks()
+    [reasons] = in_words(encoder, [[token for token, _ in effects]], codes)
     factors = {
         reason: float(np.exp(effect * (line.slope if line else 1)))
         for reason, (_, effect) in zip(reasons, effects, strict=True)

@@ -89,6 +89,22 @@ def demographic_tokens(people: pa.Table) -> list[pa.Array]:
     ]
 
 
+def _common_codes(people: pa.Table, counts: pa.Table, study: OnsetStudy) -> list[str]:
+    """Those that reach `min_count`, among so many patients that none can be a name."""
+    counts = counts.unify_dictionaries()
+    totals = counts.group_by("code").aggregate([("count", "sum"), ("count", "count")])
+    common = totals.filter(pc.field("count_sum") >= study.features.min_count)
+    # Counting patients is slow, and needless for a code with more rows than too few could have.
+    patients = pc.dictionary_encode(people["patient_id"].combine_chunks()).indices
+    most_each = study.windows.slices * int(np.bincount(patients).max(initial=0))
+    rare = common.filter(pc.field("count_count") <= (MIN_PATIENTS - 1) * most_each)["code"]
+    uses = counts.filter(pc.field("code").isin(rare.to_pylist())) if len(rare) else counts[:0]
+    holders = uses.append_column("patient", patients.take(uses["row"])).group_by("code")
+    distinct = holders.aggregate([("patient", "count_distinct")])
+    too_few = distinct.filter(pc.field("patient_count_distinct") < MIN_PATIENTS)["code"]
+    return sorted(set(common["code"].to_pylist()) - set(too_few.to_pylist()))
+
+
 @dataclass(frozen=True)
 class Vocabulary(Encoder):
     tokens: list[str]
@@ -125,18 +141,7 @@ class Vocabulary(Encoder):
         for column in demographic_tokens(people):
             values, sizes = pc.value_counts(column).flatten()
             tokens += sorted(values.filter(pc.greater(sizes, FEW)).to_pylist())
-        patients = pc.dictionary_encode(people["patient_id"].combine_chunks()).indices
-        totals = (
-            counts.append_column("patient", patients.take(counts["row"]))
-            .unify_dictionaries()
-            .group_by("code")
-            .aggregate([("count", "sum"), ("patient", "count_distinct")])
-        )
-        common = totals.filter(
-            (pc.field("count_sum") >= study.features.min_count)
-            & (pc.field("patient_count_distinct") >= MIN_PATIENTS)
-        )["code"]
-        tokens += sorted(common.to_pylist())
+        tokens += _common_codes(people, counts, study)
         fitted = cls(tokens, study.windows.slices, {}, [])
         holders = np.bincount(fitted.encode(people, counts).totals().indices, minlength=len(tokens))
         common_in = np.where(holders > FEW, holders / max(len(people), 1), 0)

@@ -158,7 +158,8 @@ class OnsetKind(Kind):
             log.warning("warning: overlap with the development population is unknown: %s", error)
             return np.zeros(len(people), bool)
         ours, theirs = ((one["patients"], one[prefix + "counts"]) for one in (tables, known))
-        by_history = overlap.by_history(people, ours, known[prefix + "cohort"].read(), theirs)
+        others = known[prefix + "cohort"].read(["patient_id", "index_date", "encounters"])
+        by_history = overlap.by_history(people, ours, others, theirs)
         return by_history | overlap.by_id(people, ours[0], theirs[0], same_ids)
 
     def examples_for(

@@ -6,22 +6,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.onset.examples import read_counts
+from pipeline_lib.sources.values import flags
 from pipeline_lib.workspace import Table
 
 # Two patients of one birth date share so many counts only if they are one patient.
 TELLING_COUNTS = 8
 # Where this share of the telling histories are copies, the short ones that match are copies too.
 COPIED = 0.2
+# Comparing everyone is slow, and so is done only if one of so many has a twin.
+SAMPLE = 5000
 _LOOKS = ["birth_date", "index_date", "encounters"]
 
 
 def by_id(people: pa.Table, ours: Table, theirs: Table, same_ids: bool) -> np.ndarray:
     """Two sites may both count from 1. Their ids are the same people's if the births agree."""
-    ids = people["patient_id"].to_pandas()
-    own, known = (_births(patients) for patients in (ours, theirs))
-    shared = ids.isin(known.index).to_numpy()
-    agree = own.reindex(ids).to_numpy() == known.reindex(ids).to_numpy()
-    return shared if same_ids or agree.sum() > shared.sum() / 2 else np.zeros(len(ids), bool)
+    known = theirs.read(["patient_id"])["patient_id"]
+    shared = flags(pc.is_in(people["patient_id"], known))
+    if same_ids or not shared.any():
+        return shared
+    agree = _births(people, ours) == _births(people, theirs)
+    return shared & (agree.sum() > shared.sum() / 2)
 
 
 def by_history(
@@ -29,27 +33,33 @@ def by_history(
 ) -> np.ndarray:
     """For a copy with new ids. Each side has its table of patients, and its counts."""
     own, known = _looks(people, ours[0]), _looks(others, theirs[0])
-    alike = _among(own, known, _LOOKS)
-    if not alike.any():
-        return alike
-    own = own.assign(**_histories(people, ours[1]))
-    known = known[likely := _among(known, own, _LOOKS)]
-    known = known.assign(**_histories(others.filter(likely), theirs[1]))
-    twins, telling = _among(own, known, [*_LOOKS, "digest"]), own["size"] >= TELLING_COUNTS
+
+    def twins_among(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of them have a twin, and which have a telling history."""
+        likely = _among(known, own.iloc[rows], _LOOKS)
+        some = own.iloc[rows].assign(**_histories(people.take(rows), ours[1]))
+        alike = known[likely].assign(**_histories(others.filter(likely), theirs[1]))
+        return _among(some, alike, [*_LOOKS, "digest"]), some["size"].to_numpy() >= TELLING_COUNTS
+
+    everyone = np.arange(len(people))
+    sample = np.random.default_rng(0).permutation(everyone)[:SAMPLE]
+    if not np.logical_and(*twins_among(sample)).any():
+        return np.zeros(len(people), bool)
+    twins, telling = twins_among(everyone)
     is_copy = twins[telling].sum() > COPIED * max(telling.sum(), 20)
-    return twins & (telling.to_numpy() | is_copy)
+    return twins & (telling | is_copy)
 
 
-def _births(patients: Table) -> pd.Series:
-    table = patients.read(["patient_id", "birth_date"])
-    days = table["birth_date"].cast(pa.int32()).to_numpy()
-    return pd.Series(days, table["patient_id"].to_pandas())
+def _births(people: pa.Table, patients: Table) -> np.ndarray:
+    """As days, or NaN for one who is not among the patients."""
+    known = patients.read(["patient_id", "birth_date"])
+    births = known["birth_date"].take(pc.index_in(people["patient_id"], known["patient_id"]))
+    return births.cast(pa.int32()).cast(pa.float64()).to_numpy()
 
 
 def _looks(people: pa.Table, patients: Table) -> pd.DataFrame:
-    births = _births(patients).reindex(people["patient_id"].to_pandas()).to_numpy(float)
     others = {name: people[name].cast(pa.int32()).to_numpy() for name in _LOOKS[1:]}
-    return pd.DataFrame({"birth_date": births} | others)
+    return pd.DataFrame({"birth_date": _births(people, patients)} | others)
 
 
 def _among(rows: pd.DataFrame, others: pd.DataFrame, columns: list[str]) -> np.ndarray:

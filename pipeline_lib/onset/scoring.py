@@ -98,12 +98,13 @@ def score(
     columns = [people["patient_id"], people["index_date"], risks, inputs.unknown_shares]
     scores = pa.table(columns, schema=SCORES)
     if reasons:
-        found, texts = contributions(predictor, inputs), []
-        for row, codes in enumerate(people["codes"]):
-            tokens = [token for token, effect in found.strongest(row, reasons) if effect > 0]
-            names = pa.array([predictor.encoder.tokens[token] for token in tokens], pa.string())
-            behind = codes.values.filter(pc.is_in(codes.values.field("token"), names))
-            texts.append("; ".join(in_words(predictor.encoder, tokens, behind.to_pylist())))
+        found = contributions(predictor, inputs)
+        tokens = [
+            [token for token, effect in found.strongest(row, reasons) if effect > 0]
+            for row in range(len(inputs))
+        ]
+        words = in_words(predictor.encoder, tokens, people["codes"].combine_chunks())
+        texts = list(map("; ".join, words))
         scores = scores.append_column("reasons", pa.array(texts, pa.string()))
     return scores, predictor.encoder.profile(inputs, probabilities)
 
