@@ -113,8 +113,9 @@ def icd10_categories() -> dict[str, str]:
             equivalents[row["icd9cm"]].append(row["icd10cm"][:3])
     votes: dict[str, Counter[str]] = defaultdict(Counter)
     for code, categories in equivalents.items():
+        category = Counter(categories).most_common(1)[0][0]
         for end in range(3 + code.startswith("E"), len(code) + 1):
-            votes[code[:end]][Counter(categories).most_common(1)[0][0]] += 1
+            votes[code[:end]][category] += 1
     return {code: count.most_common(1)[0][0] for code, count in votes.items()}
 
 

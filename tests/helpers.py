@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -128,6 +129,12 @@ def rows(path, *columns):
         for row in table.to_pylist()
     ]
     return sorted(plain, key=repr)
+
+
+def assert_ctrl_c_ends(process, seconds):
+    process.send_signal(signal.SIGINT)
+    assert process.communicate(timeout=seconds)[1].endswith("interrupted\n")
+    assert process.returncode == 130
 
 
 def failures(result):

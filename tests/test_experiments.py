@@ -109,7 +109,7 @@ def test_the_default_features_and_ccs_let_a_model_cross_from_icd_9_to_icd_10(all
         }
         return all_onset.mlflow.get_run(result["run_id"]).data.metrics["test/unknown_share"]
 
-    assert max(map(unknown_share, [None, "ccs"])) < 0.15 < 0.5 < unknown_share("category")
+    assert max(map(unknown_share, [None, "ccs"])) < 0.1 < 0.5 < unknown_share("category")
 
 
 def test_tuning_logs_its_trials_and_keeps_the_best(project, simulated):

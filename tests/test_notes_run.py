@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from tests.helpers import SECTIONS, Project, notes_study, tiny_notes_study
+from tests.helpers import SECTIONS, Project, assert_ctrl_c_ends, notes_study, tiny_notes_study
 
 MODELS = [{"cnn": {"epochs": 8, "maps": 16}}, "ngram", "ensemble"]
 AWKWARD = {"小儿腹泻": "=1+1", "支气管哮喘": "哮喘(急性)", "手足口病": "<script>"}
@@ -113,10 +113,12 @@ def test_one_label_is_refused(project):
 
 
 def test_a_few_dozen_records_are_enough_to_run(project):
-    lines = [f"{n},{'甲乙'[n % 2]},{['咳嗽', '腹泻'][n % 2]}{n}天\n" for n in range(70)]
+    lines = [f"{n},{'甲乙'[n % 2]},{['咳嗽', '腹泻'][n % 2]}{n}天\n" for n in range(40)]
     project.write("notes.csv", "id,label,text\n" + "".join(lines))
-    result = project.json("run", project.study(tiny_notes_study()))
-    assert result["metrics"][result["best"]]["test"]["accuracy"] == 1
+    project.json("run", study := project.study(tiny_notes_study()))
+    # `run` withholds the metrics of so few records.
+    metrics = project.json("evaluate", study, "--population", "p", "--model", 1)
+    assert metrics["test"]["accuracy"] == 1
 
 
 def test_a_killed_run_is_marked_and_a_fresh_process_gives_the_same_figures(trained, project):
@@ -151,11 +153,9 @@ def test_an_interruption_ends_the_folds_at_once(project, simulated):
             while not any(project.workspace.glob("fits/*/*.checkpoint")):
                 assert process.poll() is None
                 time.sleep(0.01)
-            process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=120)[1].endswith("interrupted\n")
+            assert_ctrl_c_ends(process, seconds=120)
         finally:
             process.kill()
-    assert process.returncode == 130
     assert {run.info.status for run in project.runs("notes")} == {"KILLED"}
 
 

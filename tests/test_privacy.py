@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
 from pipeline_lib.notes.ngram import ngrams
-from pipeline_lib.privacy import FEW, masked
+from pipeline_lib.privacy import FEW, masked, shown_parts
 from tests.helpers import notes_study, onset_study, tiny_onset_study
 
 
@@ -32,6 +32,15 @@ def test_what_is_shown_is_the_same_whatever_the_masked_count(rest, others):
         return json.dumps(masked({"candidates": total, "excluded": parts}))
 
     assert len({shown(small) for small in range(1, FEW + 1)}) == 1
+
+
+def test_a_small_count_cannot_be_had_by_subtraction():
+    parts = {"a": 3, "b": 47, "c": 900, "d": 0}
+    assert shown_parts(parts) == {"a": "≤10", "b": "40-49", "c": "900", "d": "0"}
+    assert masked({"groups": {"a": 1, "b": 10, "c": 11}, "on": True}) == {
+        "groups": {"a": "≤10", "b": "≤10", "c": 11},
+        "on": True,
+    }
 
 
 def test_only_counts_of_patients_are_masked():

@@ -1,7 +1,6 @@
 """No interruption, damage, move or copy loses work, or leaves a fault that a rerun cannot cure."""
 
 import shutil
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from pipeline_lib.console import console
 from pipeline_lib.sources import ingest
 from pipeline_lib.tracking.tracker import Tracker
 from pipeline_lib.workspace import Workspace
-from tests.helpers import Project, onset_study, rows
+from tests.helpers import Project, assert_ctrl_c_ends, onset_study, rows
 
 
 def test_an_interruption_while_mlflows_database_is_made(project):
@@ -106,11 +105,9 @@ def test_an_interruption_ends_a_running_query(project):
             process.stdout.readline()
             with pytest.raises(subprocess.TimeoutExpired):
                 process.wait(1.5)
-            process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=40)[1].endswith("interrupted\n")
+            assert_ctrl_c_ends(process, seconds=40)
         finally:
             process.kill()
-    assert process.returncode == 130
 
 
 @pytest.mark.parametrize(

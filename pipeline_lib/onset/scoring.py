@@ -66,11 +66,12 @@ def with_history(cohort: DataFrame, counts: DataFrame) -> DataFrame:
 
 def in_buckets(engine: Engine, tables: Tables, study: OnsetStudy, reasons: bool) -> list[DataFrame]:
     """Gathering histories holds them all in memory, so it is done for some patients at a time."""
-    people, counts, events = (engine.read(tables[n].path) for n in ("cohort", "counts", "events"))
+    people, counts = (engine.read(tables[name].path) for name in ("cohort", "counts"))
+    events = engine.read(tables["events"].path) if reasons else None
     parts = []
     for bucket in id_ranges(tables["cohort"], math.ceil(tables["cohort"].rows / BUCKET_PATIENTS)):
         rows = with_history(people.where(bucket), counts.where(bucket))
-        if reasons:
+        if events is not None:
             codes = own_codes(people.where(bucket), events.where(bucket), study)
             rows = rows.join(codes, "patient_id", "left")
         parts.append(rows)

@@ -70,7 +70,8 @@ def _plots(assessment: Assessment, best: str) -> list[Markup]:
     ends, rate = np.array([0.0, 1.0]), float(np.average(labels, weights=weights))
     calibration = binned(scores[best].risks, labels, weights)
     thresholds = np.linspace(0.001, min(0.9, 10 * rate), 50)
-    everyone = rate - (1 - rate) * thresholds / (1 - thresholds)
+    treat_all = clinical.risk_scores(labels, np.ones(len(labels)), weights)
+    everyone = clinical.net_benefit(treat_all, thresholds)
     benefit = {m: (thresholds, clinical.net_benefit(own, thresholds)) for m, own in scores.items()}
     return [
         curves(
