@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 
 from benchmarks.bench import Bench, clinic, coded
 from benchmarks.measure import ROOT, Comparison, Cost, Timing, cohortline, require_agreement, run
+from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.study import notes, onset
 from pipeline_lib.study.models import ENSEMBLE
 from pipeline_lib.tracking.tracker import Tracker
-from pipeline_lib.workspace import Workspace
 
 PATIENTS, NOTES = (20_000, 240_000, 2_400_000), (2_000, 20_000)
 SCORED_PATIENTS = 1_000_000

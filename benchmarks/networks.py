@@ -16,13 +16,13 @@ from torch.utils.data import DataLoader
 
 from benchmarks.bench import SEED, Bench
 from benchmarks.measure import Comparison, Cost, in_turns, require_agreement, timed
-from pipeline_lib.notes.batches import Layout, Texts
-from pipeline_lib.notes.cnn import TextCnn
-from pipeline_lib.onset.bags import Bags
-from pipeline_lib.onset.savehr import Savehr
+from pipeline_lib.notes.models.batches import Layout, Texts
+from pipeline_lib.notes.models.cnn import TextCnn
+from pipeline_lib.onset.models.savehr import Savehr
 from pipeline_lib.training import loop
+from pipeline_lib.training.bags import Bags
 from pipeline_lib.training.batches import Batches
-from pipeline_lib.training.trainer import Labelled, Schedule, Trainer, new_optimizer
+from pipeline_lib.training.trainer import LabelledBatches, Schedule, Trainer, new_optimizer
 from tests import plain_networks
 
 STEPS = 100
@@ -127,7 +127,7 @@ def cnn(steps: int, device: torch.device) -> Case:
 
 
 def _epochs(case: Case, batches: Iterator, rounds: int, steps: int = 1) -> list[Cost]:
-    trainer = Trainer(case.network, Labelled(case.batches, case.labels), case.schedule)
+    trainer = Trainer(case.network, LabelledBatches(case.batches, case.labels), case.schedule)
     epochs = [partial(trainer.epoch, 1), partial(case.plain_epoch(), batches)]
     for epoch in epochs * 2:
         epoch()

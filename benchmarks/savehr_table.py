@@ -8,10 +8,10 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from pipeline_lib.engine import Engine
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.study.load import load_study
 from pipeline_lib.workflow.retrain import run_study
-from pipeline_lib.workspace import Workspace
 
 CONDITIONS = {
     "heart_failure": "HF",

@@ -16,12 +16,12 @@ import pyarrow as pa
 import pyarrow.csv
 import rjieba
 
-from pipeline_lib.engine import Engine
 from pipeline_lib.kind import kind_of
-from pipeline_lib.notes.dictionary import read_terms
-from pipeline_lib.notes.segment import Segmenter
+from pipeline_lib.notes.corpus.dictionary import read_terms
+from pipeline_lib.notes.corpus.segment import Segmenter
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.study.load import study_from_dict
-from pipeline_lib.workspace import Workspace
 
 
 def lines(path):

@@ -1,6 +1,6 @@
 """For spark-submit: builds or scores one population."""
 
-from pipeline_lib.workflow.tasks import data_task
+from pipeline_lib.commands.tasks import data_task
 
 if __name__ == "__main__":
     data_task()

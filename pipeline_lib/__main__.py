@@ -1,3 +1,3 @@
-from pipeline_lib.cli import main
+from pipeline_lib.commands.cli import main
 
 main()

@@ -11,21 +11,21 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from pipeline_lib.engine import Engine
 from pipeline_lib.evaluation.assessment import EvaluationSet
 from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.evaluation.metrics import Scores
-from pipeline_lib.sources.cleaning import Cleaned
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.storage import AnyPath
+from pipeline_lib.runtime.workspace import Summary, Table
+from pipeline_lib.sources.ingest.cleaning import CleanedSource
 from pipeline_lib.sources.source import Source
-from pipeline_lib.storage import Place
 from pipeline_lib.study.load import Study
 from pipeline_lib.study.models import ModelSettings
 from pipeline_lib.training.examples import Examples, Folds
 from pipeline_lib.training.learner import Learner
-from pipeline_lib.workspace import Summary, Table
 
 if TYPE_CHECKING:
-    from pipeline_lib.predictor import Predictor
+    from pipeline_lib.serving.predictor import Predictor
 
 Tables = Mapping[str, Table]
 
@@ -36,7 +36,7 @@ class Encoder(ABC):
     classes: list[str]
 
     @abstractmethod
-    def save(self, folder: Place) -> None: ...
+    def save(self, folder: AnyPath) -> None: ...
 
     @abstractmethod
     def profile(self, inputs: Any, probabilities: np.ndarray) -> Profile:
@@ -64,7 +64,9 @@ class Kind(ABC):
 
     def part(self, name: str) -> Callable:
         """A function of this kind's package that is too heavy to import unless it is needed."""
-        return resolve_name(f"pipeline_lib.{self.study.kind}.{name}")
+        modules = {"onset": ("report", "report.patient"), "notes": ("report.page", "report.record")}
+        module = modules[self.study.kind][name.startswith("explain")]
+        return resolve_name(f"pipeline_lib.{self.study.kind}.{module}:{name.partition(':')[2]}")
 
     # Data stages
 
@@ -72,7 +74,9 @@ class Kind(ABC):
     def sources(self, population: str) -> list[Source]: ...
 
     @abstractmethod
-    def survey(self, population: str, sources: Mapping[str, Cleaned], whole: bool) -> Summary:
+    def profile_source(
+        self, population: str, sources: Mapping[str, CleanedSource], whole: bool
+    ) -> Summary:
         """What `check` shows about a population, from its clean rows or a sample of them.
 
         Under `problems` are the reasons why the study is not valid on it.
@@ -94,7 +98,7 @@ class Kind(ABC):
     def fit_encoder(self, tables: Tables) -> Encoder: ...
 
     @abstractmethod
-    def load_encoder(self, folder: Place) -> Encoder: ...
+    def load_encoder(self, folder: AnyPath) -> Encoder: ...
 
     @abstractmethod
     def groups(self, rows: pa.Table) -> pa.Array:
@@ -114,12 +118,12 @@ class Kind(ABC):
     ) -> dict[str, EvaluationSet]: ...
 
     @abstractmethod
-    def examples_for(
-        self, rival: "Predictor", rows: pa.Table, tables: Tables, engine: Engine
+    def reencode(
+        self, incumbent: "Predictor", rows: pa.Table, tables: Tables, engine: Engine
     ) -> Examples:
         """The rows of an evaluation set, as a model with other features reads them."""
 
-    def objections(self, development: Tables, judged: pa.Table) -> list[str]:
+    def leak_problems(self, development: Tables, judged: pa.Table) -> list[str]:
         """Why no model of these records may be promoted, however well it scores."""
         return []
 
@@ -138,7 +142,7 @@ class Kind(ABC):
 
     # Scoring
 
-    def pinned_to(self, encoder_folder: Place) -> Study:
+    def pinned_to(self, encoder_folder: AnyPath) -> Study:
         """The study, reading any file of its own from the model and not from the user's disk."""
         return self.study
 
@@ -147,7 +151,7 @@ class Kind(ABC):
         return cutoff
 
     @abstractmethod
-    def to_score(
+    def rows_to_score(
         self, engine: Engine, tables: Tables, reasons: bool
     ) -> tuple[list[DataFrame], Summary]:
         """A row for everyone who can be scored, in parts, and a count of the others by reason."""
@@ -156,7 +160,7 @@ class Kind(ABC):
     def score(
         self, predictor: "Predictor", rows: pa.Table, population: str, reasons: int
     ) -> tuple[pa.Table, Profile]:
-        """The `SCORES` of some rows of `to_score`, and a column `reasons` if any are asked for."""
+        """The `SCORES` of some rows of `rows_to_score`, and a column `reasons` if any are asked for."""
 
     @abstractmethod
     def predict(self, predictor: "Predictor", raw: pd.DataFrame) -> pd.DataFrame:

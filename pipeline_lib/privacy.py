@@ -6,8 +6,8 @@ Nor may the counts and metrics from which such a count would follow by arithmeti
 from collections.abc import Callable, Mapping
 from typing import Any
 
-FEW = 10
-MASK = f"≤{FEW}"
+SMALL_COUNT = 10
+MASK = f"≤{SMALL_COUNT}"
 # A word, a label or a code that fewer patients have may be a name.
 MIN_PATIENTS = 3
 WITHHELD = "withheld"
@@ -22,50 +22,50 @@ _PARTS = ("excluded", "groups", "splits", "not_scored")
 _OF_RANKS = ("auroc", "calibration_slope")
 
 
-def is_few(count: float) -> bool:
-    return 0 < count <= FEW
+def is_small_count(count: float) -> bool:
+    return 0 < count <= SMALL_COUNT
 
 
-def shown(count: int) -> str:
-    return MASK if is_few(count) else f"{count:,}"
+def masked_count(count: int) -> str:
+    return MASK if is_small_count(count) else f"{count:,}"
 
 
-def about(count: int) -> str:
+def rounded_count(count: int) -> str:
     """For counts that overlap with those of another table, and could be subtracted from them."""
-    return shown(count) if count <= FEW else f"≈{(count + 5) // 10 * 10:,}"
+    return masked_count(count) if count <= SMALL_COUNT else f"≈{(count + 5) // 10 * 10:,}"
 
 
 def _small(parts: Counts) -> list[int]:
     """The masked parts, if their sum would give them away."""
-    small = [count for count in parts.values() if is_few(count)]
-    latitude = min(sum(small) - len(small), FEW * len(small) - sum(small))
+    small = [count for count in parts.values() if is_small_count(count)]
+    latitude = min(sum(small) - len(small), SMALL_COUNT * len(small) - sum(small))
     return small if len(small) == 1 or latitude < 3 else []
 
 
 def _cover(parts: Counts, choose: Callable = min) -> str | None:
     """The part that is blurred, so that the total does not tell the masked ones."""
-    larger = [name for name, count in parts.items() if count > FEW]
+    larger = [name for name, count in parts.items() if count > SMALL_COUNT]
     return choose(larger, key=parts.__getitem__) if larger and _small(parts) else None
 
 
 def _blurred(count: int, small: list[int]) -> str:
     """Made from the sum alone, so that it rules out no value of the masked parts."""
     total = count + sum(small)
-    return f"{max(total - FEW * len(small), FEW + 1):,}-{total - len(small):,}"
+    return f"{max(total - SMALL_COUNT * len(small), SMALL_COUNT + 1):,}-{total - len(small):,}"
 
 
-def shown_parts(parts: Counts, choose: Callable = min) -> dict[str, str]:
+def masked_parts(parts: Counts, choose: Callable = min) -> dict[str, str]:
     """For counts whose total is shown."""
-    texts = {name: shown(count) for name, count in parts.items()}
+    texts = {name: masked_count(count) for name, count in parts.items()}
     if cover := _cover(parts, choose):
         texts[cover] = _blurred(parts[cover], _small(parts))
     return texts
 
 
-def about_parts(parts: Counts) -> dict[str, str]:
+def rounded_parts(parts: Counts) -> dict[str, str]:
     cover = _cover(parts)
     return {
-        name: shown_parts(parts)[name] if name == cover else about(count)
+        name: masked_parts(parts)[name] if name == cover else rounded_count(count)
         for name, count in parts.items()
     }
 
@@ -73,7 +73,7 @@ def about_parts(parts: Counts) -> dict[str, str]:
 def hidden_parts(parts: Counts) -> set[str]:
     """Those of which no metric may be shown, since a metric is a ratio of counts."""
     cover = _cover(parts)
-    return {name for name, count in parts.items() if is_few(count) or name == cover}
+    return {name for name, count in parts.items() if is_small_count(count) or name == cover}
 
 
 def masked(summary: Mapping[str, Any]) -> dict[str, Any]:
@@ -83,21 +83,23 @@ def masked(summary: Mapping[str, Any]) -> dict[str, Any]:
         return {k: counts[k] if text == f"{counts[k]:,}" else text for k, text in texts.items()}
 
     def apart(counts: Counts) -> dict[str, int | str]:
-        return kept({name: shown(count) for name, count in counts.items()}, counts)
+        return kept({name: masked_count(count) for name, count in counts.items()}, counts)
 
     left_out = {key: summary[key] for key in _LEFT_OUT if key in summary}
     public = dict(summary) | apart({k: summary[k] for k in _COUNTS if k in summary} | left_out)
     public |= {key: apart(summary[key]) for key in _SEPARATE if key in summary}
     for key in filter(summary.__contains__, _PARTS):
         # The largest, since a smaller one such as the cases is shown again elsewhere.
-        public[key] = kept(shown_parts(summary[key], max), summary[key])
+        public[key] = kept(masked_parts(summary[key], max), summary[key])
     if "unknown_labels" in summary:
-        public["unknown_labels"] = about_parts(summary["unknown_labels"])
+        public["unknown_labels"] = rounded_parts(summary["unknown_labels"])
 
     for key, beside in [("scored", summary.get("not_scored", {})), ("rows", left_out)]:
-        if summary.get(key, 0) > FEW and (small := _small(beside)) and not _cover(beside):
+        if summary.get(key, 0) > SMALL_COUNT and (small := _small(beside)) and not _cover(beside):
             public[key] = _blurred(summary[key], small)
-    if summary.get("cases", 0) > FEW and is_few(others := summary["rows"] - summary["cases"]):
+    if summary.get("cases", 0) > SMALL_COUNT and is_small_count(
+        others := summary["rows"] - summary["cases"]
+    ):
         public["cases"] = _blurred(summary["cases"], [others])
     if "candidates" in summary:
         public["candidates"] = _whole(summary["candidates"], summary["excluded"])
@@ -111,11 +113,11 @@ def as_text(count: int | str) -> str:
 
 def _whole(count: int, parts: Counts) -> int | str:
     """A total, of which the rest is shown too. It is blurred where no part can be."""
-    if is_few(count):
+    if is_small_count(count):
         return MASK
     if (small := _small(parts)) and not _cover(parts):
         rest = count - sum(small)
-        return f"{rest + len(small):,}-{rest + FEW * len(small):,}"
+        return f"{rest + len(small):,}-{rest + SMALL_COUNT * len(small):,}"
     return count
 
 
@@ -128,7 +130,7 @@ def masked_metrics(metrics: Mapping[str, Any], facts: Mapping[str, Any]) -> dict
     """The metrics, or their intervals, of a set with these facts. One that is withheld is None."""
     if not is_masked(facts):
         return dict(metrics)
-    is_small = is_few(facts["rows"]) or masked(facts).get("cases") != facts.get("cases")
+    is_small = is_small_count(facts["rows"]) or masked(facts).get("cases") != facts.get("cases")
     return {
         name: round(value, 3)
         if value is not None

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 from playwright.sync_api import sync_playwright
 
-from pipeline_lib.engine import Engine
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.simulate.write import write_simulation
-from pipeline_lib.workspace import Workspace
 from tests.helpers import Export, Project, require, require_java
 
 settings.register_profile(

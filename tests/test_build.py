@@ -14,10 +14,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.sources import digests
-from pipeline_lib.storage import parquet_files
-from pipeline_lib.workers import CORES
-from pipeline_lib.workspace import Workspace
+from pipeline_lib.readers import digests
+from pipeline_lib.runtime.storage import parquet_files
+from pipeline_lib.runtime.workers import CORES
+from pipeline_lib.runtime.workspace import Workspace
 from tests.helpers import Project, notes_study, onset_study, require_java, rows, tiny_onset_study
 
 
@@ -131,7 +131,7 @@ def test_buckets_of_patients_give_the_same_tables(project, data, monkeypatch, de
     study = onset_study(data, design={"type": design})
     del study["populations"]["p2"]
     whole = project.build(study)["p1"]
-    monkeypatch.setattr("pipeline_lib.onset.buckets.BUCKET_EVENTS", 250_000)
+    monkeypatch.setattr("pipeline_lib.onset.cohorts.buckets.BUCKET_EVENTS", 250_000)
     bucketed = Project(project.folder / "bucketed").build(study)["p1"]
     for tables in (whole, bucketed):
         tables["candidates"] = Path(tables["cohort"]).with_name("candidates")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline_lib.onset.calendar import add_months, find_coverage, index_dates
+from pipeline_lib.onset.cohorts.coverage import add_months, find_coverage, index_dates
 from pipeline_lib.study.load import study_from_dict
 from tests.helpers import tiny_onset_study
 from tests.reference import months
@@ -39,7 +39,7 @@ def test_the_default_index_date_is_the_latest_that_fits(end):
 def test_stray_dates_are_counted_and_move_nothing(usual, strays):
     coverage = find_coverage(usual | strays, None, None)
     assert (coverage.start, coverage.end) == (date(2015, 1, 1), date(2018, 12, 31))
-    assert coverage.stray_events == sum(strays.values())
+    assert coverage.outlying_events == sum(strays.values())
     assert index_dates(STUDY, coverage) == [date(2017, 4, 1)]
 
 

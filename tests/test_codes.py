@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline_lib import icd
-from pipeline_lib.sources.cell_formats import as_shown
-from pipeline_lib.study.codes import normalise_code, normalise_system
-from pipeline_lib.study.patterns import CodeSet, bundled_code_set, normalise_patterns
+from pipeline_lib.readers.cell_formats import as_shown
+from pipeline_lib.terminology import icd
+from pipeline_lib.terminology.codes import normalise_code, normalise_system
+from pipeline_lib.terminology.patterns import CodeSet, bundled_code_set, normalise_patterns
 from tests.helpers import case, members_and_cases
 
 

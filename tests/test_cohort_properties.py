@@ -8,12 +8,12 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from pyspark.sql import functions as F
 
-from pipeline_lib.onset import cohort as designs
-from pipeline_lib.onset.calendar import Coverage
-from pipeline_lib.onset.counts import slice_counts
-from pipeline_lib.onset.days import days_within
-from pipeline_lib.sources.events import EVENTS
-from pipeline_lib.sources.people import ENROLMENT, PATIENTS
+from pipeline_lib.onset.cohorts import designs
+from pipeline_lib.onset.cohorts.coverage import Coverage
+from pipeline_lib.onset.cohorts.distinct_days import days_within
+from pipeline_lib.onset.features.counts import slice_counts
+from pipeline_lib.sources.tables.events import EVENTS
+from pipeline_lib.sources.tables.people import ENROLMENT, PATIENTS
 from pipeline_lib.study.load import study_from_dict
 from tests import reference
 from tests.helpers import tiny_onset_study
@@ -87,10 +87,10 @@ def crowd(seed, index, with_enrolment):
 
 
 def as_records(engine, patients):
-    def frame(shape, rows):
-        named = [dict(zip(shape.schema.names, row, strict=True)) for row in rows]
-        table = pa.Table.from_pylist(named, shape.schema)
-        return engine.spark.createDataFrame(shape.merge(table)[0] if shape.merge else table)
+    def frame(spec, rows):
+        named = [dict(zip(spec.schema.names, row, strict=True)) for row in rows]
+        table = pa.Table.from_pylist(named, spec.schema)
+        return engine.spark.createDataFrame(spec.merge(table)[0] if spec.merge else table)
 
     events = [(p.id, *event) for p in patients for event in p.events]
     periods = [(p.id, *period) for p in patients for period in p.periods or []]

@@ -89,7 +89,7 @@ def test_scoring_before_training_says_what_to_do(project, simulated):
 
 def test_help_imports_nothing_heavy_and_telemetry_is_off():
     code = (
-        "import sys, pipeline_lib.cli\n"
+        "import sys, pipeline_lib.commands.cli\n"
         "assert not {'numpy', 'pydantic', 'pyspark'} & set(sys.modules)\n"
         "from mlflow.telemetry.utils import is_telemetry_disabled\n"
         "print(is_telemetry_disabled())"

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline_lib.notes import stages
-from pipeline_lib.notes.dictionary import read_terms
-from pipeline_lib.notes.examples import groups_of
-from pipeline_lib.notes.segment import Segmenter
-from pipeline_lib.notes.stages import write_segmented
+from pipeline_lib.notes.corpus import stages
+from pipeline_lib.notes.corpus.dictionary import read_terms
+from pipeline_lib.notes.corpus.segment import Segmenter
+from pipeline_lib.notes.corpus.stages import write_segmented
+from pipeline_lib.notes.features.examples import groups_of
 from tests.helpers import rows, tiny_notes_study
 
 

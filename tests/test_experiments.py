@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline_lib.engine import Engine
 from pipeline_lib.evaluation.metrics import log_odds
 from pipeline_lib.kind import kind_of
-from pipeline_lib.onset.attention import heatmaps
-from pipeline_lib.onset.contributions import contributions, without
-from pipeline_lib.predictor import Predictor
+from pipeline_lib.onset.explanations.attention import heatmaps
+from pipeline_lib.onset.explanations.contributions import contributions, without
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.workspace import Workspace
+from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.simulate.write import write_simulation
 from pipeline_lib.study import notes, onset
 from pipeline_lib.study.load import study_from_dict
-from pipeline_lib.workspace import Workspace
 from tests.helpers import Project, notes_study, onset_study, rows
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pipeline_lib.sources.fhir_history import key_of
+from pipeline_lib.sources.formats.fhir_history import key_of
 from tests.helpers import case, members_and_cases, rows
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline_lib.evaluation.clinical import in_top, net_benefit, risk_scores
-from pipeline_lib.onset.follow_up import censoring_weights
+from pipeline_lib.onset.cohorts.follow_up import censoring_weights
 from tests.helpers import rows, tiny_onset_study
 from tests.reference import aalen_johansen
 

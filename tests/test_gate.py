@@ -8,17 +8,17 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from pipeline_lib.engine import Engine
+from pipeline_lib.commands.tasks import NOTHING_TO_DO
 from pipeline_lib.evaluation import gate
 from pipeline_lib.evaluation.assessment import Assessment, EvaluationSet
 from pipeline_lib.evaluation.clinical import risk_scores
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.simulate.write import write_simulation
 from pipeline_lib.study.load import study_from_dict
 from pipeline_lib.training.examples import Examples
-from pipeline_lib.workflow.plan import Plan
 from pipeline_lib.workflow.retrain import Retrain
-from pipeline_lib.workflow.tasks import NOTHING_TO_DO
-from pipeline_lib.workspace import Workspace
+from pipeline_lib.workflow.run_state import RunState
 from tests.helpers import ROOT, failures, onset_study, rows
 
 
@@ -56,7 +56,7 @@ def test_clear_miscalibration_is_refused(distort, passed):
     risks = rng.beta(1, 12, 5000)
     labels = (rng.random(5000) < risks).astype(int)
     tested = EvaluationSet(Examples(risks, labels, ids, ids, np.ones(5000)), None, {})
-    assessment = Assessment(tested, {gate.NEW: risk_scores(labels, distort(risks))}, 100, 0)
+    assessment = Assessment(tested, {gate.CHALLENGER: risk_scores(labels, distort(risks))}, 100, 0)
     assert [check.passed for check in gate.calibration(assessment, "test")] == passed
 
 
@@ -143,12 +143,12 @@ def test_a_version_refused_for_its_date_is_judged_again_on_a_later_one(project, 
 
 
 def test_clearing_an_old_promote_changes_and_announces_nothing(project, study):
-    plan = Plan(Workspace(project.workspace), "january")
+    state = RunState(Workspace(project.workspace), "january")
     job = [sys.executable, ROOT / "jobs/train.py", "--workspace", project.workspace]
-    plan.start(study_from_dict(study), None)
-    with Engine("embedded", plan.workspace) as engine:
-        plan.build(["p1"], engine)
-    retrain = Retrain(plan)
+    state.start(study_from_dict(study), None)
+    with Engine("embedded", state.workspace) as engine:
+        state.build(["p1"], engine)
+    retrain = Retrain(state)
     retrain.prepare(), retrain.train("logistic"), retrain.evaluate(), retrain.register()
     assert retrain.promote()
     run(project, study | {"seed": 1})

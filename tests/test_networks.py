@@ -13,16 +13,16 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline_lib.notes import cnn, pooling
-from pipeline_lib.notes.batches import Layout, Texts
-from pipeline_lib.notes.cnn import TextCnn
-from pipeline_lib.notes.sequence import SequenceNetwork
-from pipeline_lib.onset.bags import Bags
-from pipeline_lib.onset.savehr import Savehr
-from pipeline_lib.onset.slice_networks import SliceNetwork
+from pipeline_lib.notes.models import cnn, pooling
+from pipeline_lib.notes.models.batches import Layout, Texts
+from pipeline_lib.notes.models.cnn import TextCnn
+from pipeline_lib.notes.models.sequence import SequenceNetwork
+from pipeline_lib.onset.models.savehr import Savehr
+from pipeline_lib.onset.models.slice_networks import SliceNetwork
 from pipeline_lib.training import batches, loop
+from pipeline_lib.training.bags import Bags
 from pipeline_lib.training.randomness import Dropout
-from pipeline_lib.training.trainer import Labelled, Schedule, Trainer
+from pipeline_lib.training.trainer import LabelledBatches, Schedule, Trainer
 from tests import plain_networks
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -32,7 +32,7 @@ NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA 
 def device(request, monkeypatch):
     if "GPU" in request.param:
         for module in (batches, cnn, pooling):
-            monkeypatch.setattr(module, "fixes_shapes", lambda device: True)
+            monkeypatch.setattr(module, "needs_static_shapes", lambda device: True)
     torch.manual_seed(0)
     torch.backends.cudnn.allow_tf32 = False
     return torch.device(request.param.split()[0])
@@ -57,10 +57,10 @@ class Curves:
         if step == self.dies_after:
             raise KeyboardInterrupt
 
-    def keep(self, checkpoint):
+    def save_checkpoint(self, checkpoint):
         self.checkpoint = checkpoint()
 
-    def kept(self):
+    def load_checkpoint(self):
         return self.checkpoint
 
 
@@ -180,7 +180,7 @@ def new_trainer(name, device, optimizer):
         inputs = random_texts([1 + n % 23 for n in range(330)], layout, device)
     schedule = Schedule(9, 9, 16, optimizer, 0.003, averaging=1, max_gradient=1)
     network = (ONSET_NETWORKS | NOTES_NETWORKS)[name]().to(device)
-    return Trainer(network, Labelled(inputs, np.arange(330) % 2), schedule)
+    return Trainer(network, LabelledBatches(inputs, np.arange(330) % 2), schedule)
 
 
 @pytest.mark.parametrize("name", ONSET_NETWORKS | NOTES_NETWORKS)
@@ -203,9 +203,9 @@ def test_replayed_steps_train_as_eager_ones_do(name, optimizer):
     losses = []
     for eager in (True, False):
         trainer = new_trainer(name, torch.device("cuda"), optimizer)
-        trainer.replayed = None if eager else trainer.replayed
+        trainer.graph_step = None if eager else trainer.graph_step
         losses.append([trainer.epoch(number) for number in range(1, 5)])
-    assert trainer.replayed.graphs
+    assert trainer.graph_step.graphs
     assert losses[1] == pytest.approx(losses[0], rel=1e-3)
 
 
@@ -230,7 +230,7 @@ def planted_examples(seed, device):
     features, counts, bags = random_bags(600, device, seed)
     planted = ((features == 3) & (counts > 0)).any(axis=(1, 2))
     flipped = np.random.default_rng(seed).random(600) < 0.1
-    return Labelled(bags, (planted ^ flipped).astype(np.int64))
+    return LabelledBatches(bags, (planted ^ flipped).astype(np.int64))
 
 
 @pytest.mark.parametrize("name", ONSET_NETWORKS)
@@ -287,7 +287,7 @@ def test_dropout_hides_its_share_and_keeps_the_mean(device):
 
 def test_networks_import_nothing_that_a_gpu_host_lacks():
     code = (
-        "import sys, pipeline_lib.onset.savehr, pipeline_lib.notes.cnn\n"
+        "import sys, pipeline_lib.onset.models.savehr, pipeline_lib.notes.models.cnn\n"
         "import pipeline_lib.training.loop, benchmarks.networks\n"
         "print(*sys.modules)"
     )

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline_lib.engine import Engine
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.study.load import study_from_dict
 from pipeline_lib.tracking.registry import AS_OF
-from pipeline_lib.workflow.plan import Plan
-from pipeline_lib.workspace import Workspace
+from pipeline_lib.workflow.run_state import RunState
 from tests.helpers import failures, notes_study, onset_study, rows
 
 
@@ -131,7 +131,10 @@ def test_a_write_that_fails_is_clear_and_a_rerun_finishes(project, quick):
 def test_clean_removes_only_what_is_superseded(project, quick):
     run(project, quick)
     workspace = Workspace(project.workspace)
-    unfinished, by_category = Plan(workspace, "a DAG run"), quick | {"features": {"codes": "full"}}
+    unfinished, by_category = (
+        RunState(workspace, "a DAG run"),
+        quick | {"features": {"codes": "full"}},
+    )
     with Engine("embedded", workspace) as engine:
         unfinished.start(study_from_dict(by_category), None)
         unfinished.build(["p1"], engine)

@@ -14,29 +14,32 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
-from pipeline_lib.notes.ngram import ngrams
-from pipeline_lib.privacy import FEW, masked, shown_parts
+from pipeline_lib.notes.models.ngram import ngrams
+from pipeline_lib.privacy import SMALL_COUNT, masked, masked_parts
 from tests.helpers import notes_study, onset_study, tiny_onset_study
 
 
-@given(st.integers(2 * FEW + 1, 999), st.lists(st.integers(2 * FEW + 1, 999), max_size=3))
+@given(
+    st.integers(2 * SMALL_COUNT + 1, 999),
+    st.lists(st.integers(2 * SMALL_COUNT + 1, 999), max_size=3),
+)
 def test_what_is_shown_is_the_same_whatever_the_masked_count(rest, others):
     """So nothing at all can be learnt of it, given the totals."""
 
-    def shown(small):
+    def masked_count(small):
         parts = {"small": small} | {f"part {n}": count for n, count in enumerate(others)}
         if others:
             largest = max(parts, key=parts.get)
-            parts[largest] += FEW - small
+            parts[largest] += SMALL_COUNT - small
         total = rest + sum(parts.values())
         return json.dumps(masked({"candidates": total, "excluded": parts}))
 
-    assert len({shown(small) for small in range(1, FEW + 1)}) == 1
+    assert len({masked_count(small) for small in range(1, SMALL_COUNT + 1)}) == 1
 
 
 def test_a_small_count_cannot_be_had_by_subtraction():
     parts = {"a": 3, "b": 47, "c": 900, "d": 0}
-    assert shown_parts(parts) == {"a": "≤10", "b": "40-49", "c": "900", "d": "0"}
+    assert masked_parts(parts) == {"a": "≤10", "b": "40-49", "c": "900", "d": "0"}
     assert masked({"groups": {"a": 1, "b": 10, "c": 11}, "on": True}) == {
         "groups": {"a": "≤10", "b": "≤10", "c": 11},
         "on": True,

@@ -9,9 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from pipeline_lib.sources import json_files, workbook
-from pipeline_lib.sources.record_text import age_word, record_text
-from pipeline_lib.study.labels import first_diagnosis
+from pipeline_lib.readers import json_lines
+from pipeline_lib.readers import workbook
+from pipeline_lib.sources.notes.record_text import age_word, record_text
+from pipeline_lib.terminology.labels import first_diagnosis
 from tests.helpers import rows, tiny_notes_study
 
 HEADER = ["编号", "年龄", "主诉", "现病史", "诊断"]
@@ -206,7 +207,7 @@ def test_limits_are_stated_and_refused(project, monkeypatch):
 
     project.write("notes.csv", as_csv([HEADER, LINES[0], [2, 3, "咳" * 100_001, "", ""]]))
     assert "row 3: '主诉' is longer than the limit of 100,000" in refusal("notes.csv")
-    project.write("notes.jsonl", "x" * (json_files.MAX_LINE + 1))
+    project.write("notes.jsonl", "x" * (json_lines.MAX_LINE + 1))
     assert "line 1 is longer than the limit of 16 MiB" in refusal("notes.jsonl")
     write_workbook(project.folder / "notes.xlsx")
     monkeypatch.setattr(workbook, "MAX_UNPACKED", 1000)

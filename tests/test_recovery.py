@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from mlflow.exceptions import MlflowException
 
-from pipeline_lib.console import console
-from pipeline_lib.sources import ingest
+from pipeline_lib.commands.console import console
+from pipeline_lib.runtime.workspace import Workspace
+from pipeline_lib.sources.ingest import stage as ingest
 from pipeline_lib.tracking.tracker import Tracker
-from pipeline_lib.workspace import Workspace
 from tests.helpers import Project, assert_ctrl_c_ends, onset_study, rows
 
 
@@ -20,7 +20,7 @@ def test_an_interruption_while_mlflows_database_is_made(project):
     code = (
         "import os, sys, sqlalchemy\n"
         "from pipeline_lib.tracking.tracker import Tracker\n"
-        "from pipeline_lib.workspace import Workspace\n"
+        "from pipeline_lib.runtime.workspace import Workspace\n"
         "@sqlalchemy.event.listens_for(sqlalchemy.Engine, 'after_cursor_execute')\n"
         "def die(connection, cursor, statement, *_):\n"
         "    if statement.strip().startswith('CREATE TABLE model_versions'): os._exit(9)\n"
@@ -53,10 +53,10 @@ def test_a_copied_or_moved_workspace_stands_alone(project, simulated):
 def test_a_source_that_is_replaced_during_a_build_is_not_cached(export, monkeypatch):
     write_part = ingest._write_part
 
-    def replace_and_write(shape, *arguments):
-        if shape.name == "events":
+    def replace_and_write(spec, *arguments):
+        if spec.name == "events":
             export.write("events/all.csv", export.care)
-        return write_part(shape, *arguments)
+        return write_part(spec, *arguments)
 
     with monkeypatch.context() as patched:
         patched.setattr(ingest, "_write_part", replace_and_write)
@@ -90,9 +90,9 @@ def test_what_a_crash_has_emptied_or_zeroed_is_made_again(export, damaged):
 def test_an_interruption_ends_a_running_query(project):
     code = (
         "import sys\n"
-        "from pipeline_lib.console import console\n"
-        "from pipeline_lib.engine import Engine\n"
-        "from pipeline_lib.workspace import Workspace\n"
+        "from pipeline_lib.commands.console import console\n"
+        "from pipeline_lib.runtime.engine import Engine\n"
+        "from pipeline_lib.runtime.workspace import Workspace\n"
         "with console(), Engine('embedded', workspace := Workspace(sys.argv[1])) as engine:\n"
         "    endless = engine.spark.range(10**14).selectExpr('sum(hash(id)) total')\n"
         "    engine.spark.range(1).collect()\n"

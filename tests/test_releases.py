@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline_lib.onset import members
+from pipeline_lib.onset.cohorts import members
+from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.tracking.registry import Registry
 from pipeline_lib.tracking.tracker import Tracker
-from pipeline_lib.workspace import Workspace
 from tests.helpers import Project
 
 ARCHIVES = sorted(Path(__file__).with_name("releases").glob("*.tar.xz"))

@@ -11,7 +11,7 @@ from sklearn import metrics as sklearns
 from pipeline_lib.evaluation import clinical
 from pipeline_lib.evaluation.bootstrap import resample
 from pipeline_lib.evaluation.metrics import LabelScores, RiskScores
-from pipeline_lib.notes.ngram import count_ngrams, ngrams
+from pipeline_lib.notes.models.ngram import count_ngrams, ngrams
 from pipeline_lib.training.calibration import calibrate
 from pipeline_lib.training.examples import Examples, make_folds
 from pipeline_lib.training.learner import two_columns

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline_lib.sources.delimited import DelimitedSheet
+from pipeline_lib.readers.delimited import DelimitedReader
 from tests.helpers import rows, tiny_onset_study
 
 PATIENTS = """\
@@ -251,9 +251,9 @@ def test_a_file_without_a_header_is_not_quoted_back(project):
 
 def test_a_delimiter_after_each_row_is_read_by_arrow_like_any_other(export, monkeypatch):
     header, *lines = export.everything.splitlines()
-    ragged, read = [], DelimitedSheet._ragged_rows
+    ragged, read = [], DelimitedReader._ragged_rows
     monkeypatch.setattr(
-        DelimitedSheet, "_ragged_rows", lambda self, rows: ragged.extend(rows) or read(self, rows)
+        DelimitedReader, "_ragged_rows", lambda self, rows: ragged.extend(rows) or read(self, rows)
     )
     export.write("events/all.csv", "\n".join([header, *(f"{line}," for line in lines), header]))
     assert (export.cohort(), ragged) == ((12, 4), [1, 86])

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline_lib.onset.calendar import find_coverage
+from pipeline_lib.onset.cohorts.coverage import find_coverage
 from tests.helpers import Project, onset_study
 
 DAYS = pd.date_range("2014-01-01", "2018-12-31")

@@ -9,15 +9,15 @@ from tabulate import tabulate
 
 from pipeline_lib.commands import Output
 from pipeline_lib.commands.text import in_words
-from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import kind_of
-from pipeline_lib.sources.ingest import left_out_lines, quality_line
-from pipeline_lib.storage import place
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.storage import as_path
+from pipeline_lib.runtime.workspace import Workspace
+from pipeline_lib.sources.ingest.stage import left_out_lines, quality_line
 from pipeline_lib.study.load import Study, load_study
 from pipeline_lib.workflow.build import build_populations
 from pipeline_lib.workflow.check import check_population
-from pipeline_lib.workspace import Workspace
 
 RECENT_YEARS = 12
 
@@ -95,7 +95,7 @@ def export(options: Namespace) -> Output:
 
     study = load_study(options.study)
     with Engine(options.engine, Workspace(options.workspace)) as engine:
-        rows = export_labels(study, options.population, place(options.out), engine, options.as_of)
+        rows = export_labels(study, options.population, as_path(options.out), engine, options.as_of)
     return {"out": str(options.out), "rows": rows}, f"Wrote {rows:,} labels to {options.out}"
 
 
@@ -104,7 +104,7 @@ def dictionary(options: Namespace) -> Output:
 
     study = load_study(options.study)
     with Engine(options.engine, Workspace(options.workspace)) as engine:
-        terms = export_dictionary(study, place(options.out), engine, options.as_of)
+        terms = export_dictionary(study, as_path(options.out), engine, options.as_of)
     text = (
         f"Wrote {terms:,} mined terms to {options.out}. Edit it, and hand it back with:\n"
         f"  dictionary: {{files: {options.out}, mine: false}}"

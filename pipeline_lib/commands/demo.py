@@ -8,8 +8,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from pipeline_lib.commands import Output, models
+from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.simulate.write import write_simulation
-from pipeline_lib.workspace import Workspace
 
 SCORED = {"simulated_heart_failure": "simulated_p2", "simulated_paediatrics": "simulated_other"}
 

@@ -4,11 +4,11 @@ from argparse import Namespace
 
 from pipeline_lib.commands import Output
 from pipeline_lib.commands.text import in_words, leaderboard
-from pipeline_lib.engine import Engine
 from pipeline_lib.kind import kind_of
-from pipeline_lib.storage import place
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.storage import as_path
+from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.study.load import load_study
-from pipeline_lib.workspace import Workspace
 
 # The workflow is imported after the study is read, so that a typo is reported at once.
 
@@ -51,7 +51,7 @@ def score(options: Namespace) -> Output:
     study = load_study(options.study)
     from pipeline_lib.workflow.score import score_population
 
-    population, out = options.population, place(options.out)
+    population, out = options.population, as_path(options.out)
     with _engine(options) as engine:
         summary = score_population(
             study, population, options.model, out, engine, options.as_of, options.reasons

@@ -4,12 +4,12 @@ from argparse import Namespace
 
 from pipeline_lib.commands import Output
 from pipeline_lib.errors import InputError
+from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.study.load import load_study
 from pipeline_lib.tracking.registry import Registry
 from pipeline_lib.tracking.tracker import Tracker
 from pipeline_lib.workflow import clean as cleaning
 from pipeline_lib.workflow.promotion import promote_by_hand, roll_back
-from pipeline_lib.workspace import Workspace
 
 
 def _registry(options: Namespace) -> Registry:

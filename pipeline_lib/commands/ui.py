@@ -8,8 +8,8 @@ from argparse import Namespace
 from typing import NoReturn
 
 from pipeline_lib.errors import InputError
+from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.tracking.tracker import TRAINING_VIEW, open_client, tracking_uri
-from pipeline_lib.workspace import Workspace
 
 LOOPBACK = "127.0.0.1"
 

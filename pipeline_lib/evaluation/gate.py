@@ -9,7 +9,7 @@ from pipeline_lib.evaluation.assessment import Assessment, EvaluationSet
 from pipeline_lib.evaluation.metrics import Metrics
 from pipeline_lib.study.base import Promotion
 
-NEW, REIGNING = "challenger", "champion"
+CHALLENGER, CHAMPION = "challenger", "champion"
 # A calibration slope, or observed / expected, whose whole interval lies outside is clearly off.
 CALIBRATED = (0.8, 1.25)
 
@@ -38,7 +38,7 @@ def enough_cases(tested: EvaluationSet, where: str, least: int) -> Check:
 def calibration(assessment: Assessment, where: str) -> Iterator[Check]:
     least, most = CALIBRATED
     for metric in ("calibration_slope", "observed_expected"):
-        if interval := assessment.resamples.interval(NEW, metric):
+        if interval := assessment.resamples.interval(CHALLENGER, metric):
             yield Check(
                 interval[1] >= least and interval[0] <= most,
                 f"{metric} on {where} lies in {interval[0]:.2f} to {interval[1]:.2f}, which must "
@@ -47,8 +47,8 @@ def calibration(assessment: Assessment, where: str) -> Iterator[Check]:
 
 
 def beats_chance(assessment: Assessment, where: str) -> Check:
-    metric, chance = assessment.scores[NEW].chance()
-    if (interval := assessment.resamples.interval(NEW, metric)) is None:
+    metric, chance = assessment.scores[CHALLENGER].chance()
+    if (interval := assessment.resamples.interval(CHALLENGER, metric)) is None:
         return Check(False, f"{metric} on {where} is not estimable")
     return Check(
         interval[0] > chance,
@@ -58,8 +58,8 @@ def beats_chance(assessment: Assessment, where: str) -> Check:
 
 
 def no_worse(assessment: Assessment, where: str, metric: str, tolerance: float) -> Check:
-    ours, theirs = (assessment.metrics[model][metric] for model in (NEW, REIGNING))
-    interval = assessment.resamples.difference(NEW, REIGNING, metric)
+    ours, theirs = (assessment.metrics[model][metric] for model in (CHALLENGER, CHAMPION))
+    interval = assessment.resamples.difference(CHALLENGER, CHAMPION, metric)
     if ours is None or theirs is None or interval is None:
         return Check(False, f"{metric} on {where} cannot be compared with the champion's")
     return Check(

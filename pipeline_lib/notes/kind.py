@@ -11,15 +11,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
-from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.assessment import EvaluationSet
 from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.evaluation.metrics import LabelScores
 from pipeline_lib.kind import Kind, Tables
-from pipeline_lib.notes import scoring, stages
-from pipeline_lib.notes.dictionary import read_terms
-from pipeline_lib.notes.examples import (
+from pipeline_lib.notes import scoring
+from pipeline_lib.notes.corpus import stages
+from pipeline_lib.notes.corpus.dictionary import read_terms
+from pipeline_lib.notes.corpus.leaks import (
+    MAX_SHARE_NAMED,
+    label_problems,
+    share_naming_their_label,
+)
+from pipeline_lib.notes.features.examples import (
     choose_classes,
     down_sampled,
     groups_of,
@@ -28,21 +33,21 @@ from pipeline_lib.notes.examples import (
     read_corpus,
     to_examples,
 )
-from pipeline_lib.notes.features import DICTIONARY_FILE, Lexicon
-from pipeline_lib.notes.leaks import MOST_NAMED, label_problems, share_naming_their_label
+from pipeline_lib.notes.features.lexicon import DICTIONARY_FILE, Lexicon
 from pipeline_lib.privacy import MIN_PATIENTS, as_text, masked
-from pipeline_lib.sources.cleaning import KEPT, Cleaned
-from pipeline_lib.sources.records import records_source
-from pipeline_lib.sources.sieve import HARMLESS
+from pipeline_lib.readers.values import to_mask, value_counts
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.storage import AnyPath
+from pipeline_lib.runtime.workspace import Summary, Table
+from pipeline_lib.sources.ingest.cleaning import KEPT, CleanedSource
+from pipeline_lib.sources.notes.records import records_source
 from pipeline_lib.sources.source import Source
-from pipeline_lib.sources.values import flags, value_counts
-from pipeline_lib.storage import Place
+from pipeline_lib.sources.validation import HARMLESS
 from pipeline_lib.study.notes import SEQUENCE_NETWORKS, Dictionary, NotesStudy
 from pipeline_lib.training.examples import FOLDS, Examples, Folds, make_folds
-from pipeline_lib.workspace import Summary, Table
 
 if TYPE_CHECKING:
-    from pipeline_lib.predictor import Predictor
+    from pipeline_lib.serving.predictor import Predictor
 
 log = logging.getLogger(__name__)
 # Below this, the validation split has too few of the rarer labels to tell models apart, and the
@@ -60,9 +65,9 @@ def _leak(share: float) -> str:
 
 class NotesKind(Kind):
     LEARNERS: ClassVar = {
-        **dict.fromkeys(["cnn", "cnn1"], "pipeline_lib.notes.networks:CnnLearner"),
-        **dict.fromkeys(SEQUENCE_NETWORKS, "pipeline_lib.notes.networks:SequenceLearner"),
-        "ngram": "pipeline_lib.notes.ngram:NgramLearner",
+        **dict.fromkeys(["cnn", "cnn1"], "pipeline_lib.notes.models.networks:CnnLearner"),
+        **dict.fromkeys(SEQUENCE_NETWORKS, "pipeline_lib.notes.models.networks:SequenceLearner"),
+        "ngram": "pipeline_lib.notes.models.ngram:NgramLearner",
     }
     SCORER = LabelScores
     HEADLINE: ClassVar = [
@@ -79,10 +84,12 @@ class NotesKind(Kind):
     def sources(self, population: str) -> list[Source]:
         return [records_source(self.study.populations[population])]
 
-    def survey(self, population: str, sources: Mapping[str, Cleaned], whole: bool) -> Summary:
+    def profile_source(
+        self, population: str, sources: Mapping[str, CleanedSource], whole: bool
+    ) -> Summary:
         records = sources["records"].outputs[KEPT].to_table()
         labels, named = value_counts(records["label"]), share_naming_their_label(records)
-        return ({"warning": _leak(named)} if named > MOST_NAMED else {}) | {
+        return ({"warning": _leak(named)} if named > MAX_SHARE_NAMED else {}) | {
             "problems": label_problems(self.study, population, labels),
             "labels": len(labels),
             "unlabelled": records["label"].null_count,
@@ -104,11 +111,11 @@ class NotesKind(Kind):
         if problems := self._label_problems(population, tables):
             raise InputError(f"Population '{population}': {' '.join(problems)}")
 
-    def objections(self, development: Tables, judged: pa.Table) -> list[str]:
+    def leak_problems(self, development: Tables, judged: pa.Table) -> list[str]:
         # As written and as mapped, since a text may hold either.
         corpora = [development["corpus"].read(["label", "text"]), judged]
         named = max(map(share_naming_their_label, corpora))
-        return [_leak(named)] if named > MOST_NAMED else []
+        return [_leak(named)] if named > MAX_SHARE_NAMED else []
 
     def describe(self, tables: Tables) -> str:
         summary = masked(tables["corpus"].summary)
@@ -122,7 +129,7 @@ class NotesKind(Kind):
         return read_corpus(tables, self.study.populations[self.study.development], splits)
 
     def fit_encoder(self, tables: Tables) -> Lexicon:
-        from pipeline_lib.notes.vectors import fit_lexicon
+        from pipeline_lib.notes.features.vectors import fit_lexicon
 
         train, labels = self._seen(tables, ["train"]), self.study.labels
         listed = {*(labels.only or []), *(labels.exclude or [])}
@@ -133,7 +140,7 @@ class NotesKind(Kind):
         terms = sorted(tables["dictionary"].read()["term"].to_pylist())
         return fit_lexicon(self.study, train, classes, terms)
 
-    def load_encoder(self, folder: Place) -> Lexicon:
+    def load_encoder(self, folder: AnyPath) -> Lexicon:
         return Lexicon.load(folder)
 
     def groups(self, rows: pa.Table) -> pa.Array:
@@ -180,26 +187,26 @@ class NotesKind(Kind):
         known = development()["corpus"].read(["id", "patient", "text", "split"])
         overlap = in_development(corpus, known)
         if self.shares_ids(population):
-            overlap |= flags(pc.is_in(corpus["patient"], known["patient"], skip_nulls=True))
+            overlap |= to_mask(pc.is_in(corpus["patient"], known["patient"], skip_nulls=True))
         if overlap.any() or self.shares_ids(population):
             corpus, facts["overlap_left_out"] = corpus.filter(~overlap), int(overlap.sum())
         seen = known.filter(pc.field("split").isin(SEEN))["text"]
         unseen = corpus.filter(pc.invert(pc.is_in(corpus["text"], seen)))
         return {key: as_set(corpus, **facts), f"{key}/unseen_texts": as_set(unseen)}
 
-    def examples_for(
-        self, rival: "Predictor", rows: pa.Table, tables: Tables, engine: Engine
+    def reencode(
+        self, incumbent: "Predictor", rows: pa.Table, tables: Tables, engine: Engine
     ) -> Examples:
-        tokens = scoring.segment(rival, rows["text"].combine_chunks())
+        tokens = scoring.segment(incumbent, rows["text"].combine_chunks())
         return to_examples(
-            rival.encoder, rows.drop_columns("tokens").append_column("tokens", tokens)
+            incumbent.encoder, rows.drop_columns("tokens").append_column("tokens", tokens)
         )[0]
 
-    def pinned_to(self, encoder_folder: Place) -> NotesStudy:
+    def pinned_to(self, encoder_folder: AnyPath) -> NotesStudy:
         dictionary = Dictionary(files=[str(encoder_folder / DICTIONARY_FILE)], mine=False)
         return self.study.model_copy(update={"dictionary": dictionary})
 
-    def to_score(
+    def rows_to_score(
         self, engine: Engine, tables: Tables, reasons: bool
     ) -> tuple[list[DataFrame], Summary]:
         causes = tables["records"].summary["dropped"] | tables["corpus"].summary["excluded"]

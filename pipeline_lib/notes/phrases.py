@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from pipeline_lib.evaluation.metrics import log_odds
 
 if TYPE_CHECKING:
-    from pipeline_lib.predictor import Predictor
+    from pipeline_lib.serving.predictor import Predictor
 
 # Each phrase costs a prediction on the whole text, so a long text gets longer phrases.
-WORDS, MOST_PHRASES = 3, 300
+WORDS, MAX_PHRASES = 3, 300
 WORDS_IN_A_CALL = 500_000
 
 
@@ -46,7 +46,7 @@ class Phrases:
 def phrases_behind(predictor: "Predictor", records: pa.Table) -> Iterator[Phrases]:
     """For each `text` and its `tokens`. Many records share a call, since a call costs much."""
     sizes = pc.list_value_length(records["tokens"]).to_numpy().astype(np.int64)
-    calls = (sizes * sizes.clip(max=MOST_PHRASES)).cumsum() // WORDS_IN_A_CALL
+    calls = (sizes * sizes.clip(max=MAX_PHRASES)).cumsum() // WORDS_IN_A_CALL
     rows = zip(calls, records["text"].to_pylist(), records["tokens"].to_pylist(), strict=True)
     for _, some in groupby(rows, key=itemgetter(0)):
         written, spans, texts, tokens = zip(*(_variants(*row[1:]) for row in some), strict=True)
@@ -64,7 +64,7 @@ def _variants(text: str, words: list[str]) -> tuple[list[str], list[slice], list
         end = start + len(word) + text.startswith(" ", start + len(word))
         written.append(text[start:end])
         start = end
-    step = 1 + len(words) // MOST_PHRASES
+    step = 1 + len(words) // MAX_PHRASES
     spans = []
     for start in range(0, len(words), step):
         stop = start

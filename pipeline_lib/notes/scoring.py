@@ -8,15 +8,15 @@ import pyarrow as pa
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.drift import Profile
-from pipeline_lib.notes.features import Documents
+from pipeline_lib.notes.corpus.segment import segmenter_for
+from pipeline_lib.notes.features.lexicon import Documents
 from pipeline_lib.notes.phrases import phrases_behind
-from pipeline_lib.notes.segment import segmenter_for
-from pipeline_lib.sources.record_text import record_text
-from pipeline_lib.sources.sieve import schema
+from pipeline_lib.sources.notes.record_text import record_text
+from pipeline_lib.sources.validation import schema
 from pipeline_lib.study.notes import NotesPopulation, NotesStudy
 
 if TYPE_CHECKING:
-    from pipeline_lib.predictor import Predictor
+    from pipeline_lib.serving.predictor import Predictor
 
 SCORES = schema(
     id="str",

@@ -11,31 +11,31 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.assessment import EvaluationSet
 from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.evaluation.metrics import RiskScores
 from pipeline_lib.kind import Kind, Tables
 from pipeline_lib.onset import overlap, scoring, stages
-from pipeline_lib.onset.attrition import attrition_table
-from pipeline_lib.onset.calendar import DAY
-from pipeline_lib.onset.descriptions import describe
-from pipeline_lib.onset.examples import read_counts, read_people, to_examples
-from pipeline_lib.onset.features import Vocabulary
-from pipeline_lib.onset.members import weights_of
+from pipeline_lib.onset.cohorts.attrition import attrition_table
+from pipeline_lib.onset.cohorts.coverage import DAY
+from pipeline_lib.onset.cohorts.members import weights_of
+from pipeline_lib.onset.features.descriptions import describe
+from pipeline_lib.onset.features.examples import read_counts, read_people, to_examples
+from pipeline_lib.onset.features.vocabulary import Vocabulary
+from pipeline_lib.onset.source_profile import profile_source
 from pipeline_lib.onset.stages import PROSPECTIVE
-from pipeline_lib.onset.survey import survey
-from pipeline_lib.sources.cleaning import Cleaned
-from pipeline_lib.sources.formats import coded_sources
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.storage import AnyPath
+from pipeline_lib.runtime.workspace import Summary, Table
+from pipeline_lib.sources.formats.registry import coded_sources
+from pipeline_lib.sources.ingest.cleaning import CleanedSource
 from pipeline_lib.sources.source import Source
-from pipeline_lib.storage import Place
 from pipeline_lib.study.onset import SLICE_NETWORKS, OnsetStudy
 from pipeline_lib.training.examples import FOLDS, Examples, Folds, make_folds
-from pipeline_lib.workspace import Summary, Table
 
 if TYPE_CHECKING:
-    from pipeline_lib.predictor import Predictor
+    from pipeline_lib.serving.predictor import Predictor
 
 log = logging.getLogger(__name__)
 # Fewer validation cases than this cannot pin a calibration slope down to within a tenth.
@@ -44,12 +44,12 @@ ENOUGH_CASES = 400
 
 class OnsetKind(Kind):
     LEARNERS: ClassVar = {
-        "savehr": "pipeline_lib.onset.networks:SavehrLearner",
-        "logistic": "pipeline_lib.onset.baselines:LogisticLearner",
-        "lightgbm": "pipeline_lib.onset.baselines:LightgbmLearner",
-        "forest": "pipeline_lib.onset.forest:ForestLearner",
-        "mlp": "pipeline_lib.onset.networks:MlpLearner",
-        **dict.fromkeys(SLICE_NETWORKS, "pipeline_lib.onset.networks:SliceLearner"),
+        "savehr": "pipeline_lib.onset.models.networks:SavehrLearner",
+        "logistic": "pipeline_lib.onset.models.logistic:LogisticLearner",
+        "lightgbm": "pipeline_lib.onset.models.logistic:LightgbmLearner",
+        "forest": "pipeline_lib.onset.models.forest:ForestLearner",
+        "mlp": "pipeline_lib.onset.models.networks:MlpLearner",
+        **dict.fromkeys(SLICE_NETWORKS, "pipeline_lib.onset.models.networks:SliceLearner"),
     }
     SCORER = RiskScores
     HEADLINE: ClassVar = ["auroc", "auprc", "prevalence", "calibration_slope", "observed_expected"]
@@ -65,8 +65,10 @@ class OnsetKind(Kind):
     def sources(self, population: str) -> list[Source]:
         return coded_sources(self.study.populations[population])
 
-    def survey(self, population: str, sources: Mapping[str, Cleaned], whole: bool) -> Summary:
-        return survey(self.study, population, sources, whole)
+    def profile_source(
+        self, population: str, sources: Mapping[str, CleanedSource], whole: bool
+    ) -> Summary:
+        return profile_source(self.study, population, sources, whole)
 
     def build(self, population: str, engine: Engine, as_of: date | None) -> dict[str, Table]:
         return stages.build(self.study, population, engine, as_of)
@@ -76,7 +78,7 @@ class OnsetKind(Kind):
 
     def require_complete(self, population: str, tables: Tables) -> None:
         for table in tables.values():
-            if faults := stages.faults_of(table):
+            if faults := stages.problems_of(table):
                 raise InputError(f"Population '{population}': {' '.join(faults)}")
 
     def fit_encoder(self, tables: Tables) -> Vocabulary:
@@ -90,7 +92,7 @@ class OnsetKind(Kind):
         users_own = self.study.features.descriptions
         return replace(vocabulary, descriptions=describe(vocabulary.tokens, users_own))
 
-    def load_encoder(self, folder: Place) -> Vocabulary:
+    def load_encoder(self, folder: AnyPath) -> Vocabulary:
         return Vocabulary.load(folder)
 
     def groups(self, rows: pa.Table) -> pa.Array:
@@ -162,22 +164,24 @@ class OnsetKind(Kind):
         by_history = overlap.by_history(people, ours, others, theirs)
         return by_history | overlap.by_id(people, ours[0], theirs[0], same_ids)
 
-    def examples_for(
-        self, rival: "Predictor", rows: pa.Table, tables: Tables, engine: Engine
+    def reencode(
+        self, incumbent: "Predictor", rows: pa.Table, tables: Tables, engine: Engine
     ) -> Examples:
-        assert isinstance(rival.study, OnsetStudy)
+        assert isinstance(incumbent.study, OnsetStudy)
         cohort = tables[self.deployed + "cohort"]
-        counts = stages.counts_stage(rival.study, engine, cohort, tables["events"], gap_months=0)
-        return to_examples(rival.encoder, rows, counts)
+        counts = stages.counts_stage(
+            incumbent.study, engine, cohort, tables["events"], gap_months=0
+        )
+        return to_examples(incumbent.encoder, rows, counts)
 
-    def pinned_to(self, encoder_folder: Place) -> OnsetStudy:
+    def pinned_to(self, encoder_folder: AnyPath) -> OnsetStudy:
         features = self.study.features.with_respelt(Vocabulary.load(encoder_folder).respelt())
         return self.study.model_copy(update={"features": features})
 
     def latest_as_of(self, population: str, engine: Engine, cutoff: date) -> date:
         return stages.ingest_population(self.study, population, engine, cutoff)[1].end + DAY
 
-    def to_score(
+    def rows_to_score(
         self, engine: Engine, tables: Tables, reasons: bool
     ) -> tuple[list[DataFrame], Summary]:
         summary = tables["cohort"].summary

@@ -5,23 +5,23 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_lib.onset.examples import read_counts
-from pipeline_lib.sources.values import flags
-from pipeline_lib.workspace import Table
+from pipeline_lib.onset.features.examples import read_counts
+from pipeline_lib.readers.values import to_mask
+from pipeline_lib.runtime.workspace import Table
 
 # Two patients of one birth date share so many counts only if they are one patient.
-TELLING_COUNTS = 8
+IDENTIFYING_COUNTS = 8
 # Where this share of the telling histories are copies, the short ones that match are copies too.
 COPIED = 0.2
 # Comparing everyone is slow, and so is done only if one of so many has a twin.
 SAMPLE = 5000
-_LOOKS = ["birth_date", "index_date", "encounters"]
+_MATCH_KEYS = ["birth_date", "index_date", "encounters"]
 
 
 def by_id(people: pa.Table, ours: Table, theirs: Table, same_ids: bool) -> np.ndarray:
     """Two sites may both count from 1. Their ids are the same people's if the births agree."""
     known = theirs.read(["patient_id"])["patient_id"]
-    shared = flags(pc.is_in(people["patient_id"], known))
+    shared = to_mask(pc.is_in(people["patient_id"], known))
     if same_ids or not shared.any():
         return shared
     agree = _births(people, ours) == _births(people, theirs)
@@ -32,22 +32,24 @@ def by_history(
     people: pa.Table, ours: tuple[Table, Table], others: pa.Table, theirs: tuple[Table, Table]
 ) -> np.ndarray:
     """For a copy with new ids. Each side has its table of patients, and its counts."""
-    own, known = _looks(people, ours[0]), _looks(others, theirs[0])
+    own, known = _match_keys(people, ours[0]), _match_keys(others, theirs[0])
 
-    def twins_among(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def duplicates_among(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which of them have a twin, and which have a telling history."""
-        likely = _among(known, own.iloc[rows], _LOOKS)
+        likely = _among(known, own.iloc[rows], _MATCH_KEYS)
         some = own.iloc[rows].assign(**_histories(people.take(rows), ours[1]))
         alike = known[likely].assign(**_histories(others.filter(likely), theirs[1]))
-        return _among(some, alike, [*_LOOKS, "digest"]), some["size"].to_numpy() >= TELLING_COUNTS
+        return _among(some, alike, [*_MATCH_KEYS, "digest"]), some[
+            "size"
+        ].to_numpy() >= IDENTIFYING_COUNTS
 
     everyone = np.arange(len(people))
     sample = np.random.default_rng(0).permutation(everyone)[:SAMPLE]
-    if not np.logical_and(*twins_among(sample)).any():
+    if not np.logical_and(*duplicates_among(sample)).any():
         return np.zeros(len(people), bool)
-    twins, telling = twins_among(everyone)
-    is_copy = twins[telling].sum() > COPIED * max(telling.sum(), 20)
-    return twins & (telling | is_copy)
+    duplicates, identifying = duplicates_among(everyone)
+    is_copy = duplicates[identifying].sum() > COPIED * max(identifying.sum(), 20)
+    return duplicates & (identifying | is_copy)
 
 
 def _births(people: pa.Table, patients: Table) -> np.ndarray:
@@ -57,8 +59,8 @@ def _births(people: pa.Table, patients: Table) -> np.ndarray:
     return births.cast(pa.int32()).cast(pa.float64()).to_numpy()
 
 
-def _looks(people: pa.Table, patients: Table) -> pd.DataFrame:
-    others = {name: people[name].cast(pa.int32()).to_numpy() for name in _LOOKS[1:]}
+def _match_keys(people: pa.Table, patients: Table) -> pd.DataFrame:
+    others = {name: people[name].cast(pa.int32()).to_numpy() for name in _MATCH_KEYS[1:]}
     return pd.DataFrame({"birth_date": _births(people, patients)} | others)
 
 

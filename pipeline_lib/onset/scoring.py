@@ -13,28 +13,28 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from scipy.special import expit
 
-from pipeline_lib.engine import EMBEDDED, Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.evaluation.metrics import log_odds
 from pipeline_lib.kind import Tables
-from pipeline_lib.onset import cohort as designs
-from pipeline_lib.onset.buckets import id_ranges
-from pipeline_lib.onset.contributions import contributions
-from pipeline_lib.onset.counts import features_for, slice_counts
-from pipeline_lib.onset.features import Histories
-from pipeline_lib.onset.plausibility import refuted_deaths
-from pipeline_lib.onset.reasons import in_words, own_codes
-from pipeline_lib.sources.dates import DateReader
-from pipeline_lib.sources.events import CODES, EVENTS, SEEN, codings
-from pipeline_lib.sources.merge import one_row_each
-from pipeline_lib.sources.people import PATIENTS
-from pipeline_lib.sources.sieve import Sieve, schema
+from pipeline_lib.onset.cohorts import designs
+from pipeline_lib.onset.cohorts.buckets import id_ranges
+from pipeline_lib.onset.cohorts.plausibility import refuted_deaths
+from pipeline_lib.onset.explanations.contributions import contributions
+from pipeline_lib.onset.explanations.reasons import in_words, own_codes
+from pipeline_lib.onset.features.counts import features_for, slice_counts
+from pipeline_lib.onset.features.vocabulary import Histories
+from pipeline_lib.readers.dates import DateReader
+from pipeline_lib.runtime.engine import EMBEDDED, Engine
+from pipeline_lib.runtime.workspace import Workspace
+from pipeline_lib.sources.tables.events import CODES, EVENTS, SEEN, codings
+from pipeline_lib.sources.tables.merge import one_row_each
+from pipeline_lib.sources.tables.people import PATIENTS
+from pipeline_lib.sources.validation import RowValidator, schema
 from pipeline_lib.study.onset import OnsetStudy, Recalibration
-from pipeline_lib.workspace import Workspace
 
 if TYPE_CHECKING:
-    from pipeline_lib.predictor import Predictor
+    from pipeline_lib.serving.predictor import Predictor
 
 SCORES = schema(patient_id="str", as_of="date32", risk="double", unknown_share="double")
 PREDICTIONS = schema(patient_id="str", risk="double", unknown_share="double", excluded="str")
@@ -119,16 +119,20 @@ def predict(predictor: "Predictor", raw: pd.DataFrame) -> pd.DataFrame:
     columns = {name: pa.array(cells[name], pa.string()) for name in cells}
     columns["codings"] = codings((columns["system"], columns["code"]))
     table = pa.table(columns | {"row": range(len(raw)), "problem": pa.nulls(len(raw), "str")})
-    sieve = Sieve(table, DateReader(None, lambda: [columns["date"], columns["birth_date"]]))
-    days = pc.unique(sieve.date("as_of")).to_pylist()
+    validator = RowValidator(
+        table, DateReader(None, lambda: [columns["date"], columns["birth_date"]])
+    )
+    days = pc.unique(validator.date("as_of")).to_pylist()
     if len(days) != 1:
         raise InputError("Give at least one row, and the same `as_of` date in every row.")
-    patients, events = (shape.clean(sieve).cast(shape.schema) for shape in (PATIENTS, EVENTS))
-    if not sieve.kept.all():
-        row = int(sieve.kept.argmin())
-        raise InputError(f"Row {row + 1} of the input: {sieve.reasons[sieve.verdicts[row]]}.")
+    patients, events = (spec.clean(validator).cast(spec.schema) for spec in (PATIENTS, EVENTS))
+    if not validator.kept.all():
+        row = int(validator.kept.argmin())
+        raise InputError(
+            f"Row {row + 1} of the input: {validator.reasons[validator.verdicts[row]]}."
+        )
 
-    merged, seen = one_row_each(patients)[0], sieve.by_products[SEEN]
+    merged, seen = one_row_each(patients)[0], validator.side_outputs[SEEN]
     last_days = seen["last_day"].take(pc.index_in(merged["patient_id"], seen["patient_id"]))
     deaths = refuted_deaths(merged, last_days, patients, dataset(events))
 
@@ -140,7 +144,7 @@ def predict(predictor: "Predictor", raw: pd.DataFrame) -> pd.DataFrame:
         records = designs.Records(
             frame(merged),
             frame(events),
-            codes=sieve.by_products[CODES],
+            codes=validator.side_outputs[CODES],
             corrections=frame(deaths) if len(deaths) else None,
         )
         candidates = designs.prospective(records, study, days, labelled=False).frame

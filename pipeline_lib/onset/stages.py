@@ -12,12 +12,11 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
-from pipeline_lib.onset import cohort as designs
-from pipeline_lib.onset.attrition import attrition_table, count_attrition
-from pipeline_lib.onset.buckets import event_buckets
-from pipeline_lib.onset.calendar import (
+from pipeline_lib.onset.cohorts import designs
+from pipeline_lib.onset.cohorts.attrition import attrition_table, count_attrition
+from pipeline_lib.onset.cohorts.buckets import event_buckets
+from pipeline_lib.onset.cohorts.coverage import (
     DAY,
     Coverage,
     add_months,
@@ -26,20 +25,25 @@ from pipeline_lib.onset.calendar import (
     index_dates,
     uncovered,
 )
-from pipeline_lib.onset.counts import features_for, slice_counts
-from pipeline_lib.onset.members import write_members
-from pipeline_lib.onset.outcome import OutcomeReview, unconfirmed
-from pipeline_lib.onset.plausibility import PatientReview, periods_end_at_visits, review_patients
-from pipeline_lib.privacy import shown
-from pipeline_lib.sources.events import EVENTS
-from pipeline_lib.sources.formats import coded_sources
-from pipeline_lib.sources.ingest import as_cleaned, ingest
-from pipeline_lib.sources.people import PATIENTS
-from pipeline_lib.sources.tally import FEW_ROWS
-from pipeline_lib.splits import out_of_period, split_of
-from pipeline_lib.storage import Place
+from pipeline_lib.onset.cohorts.members import write_members
+from pipeline_lib.onset.cohorts.outcome_review import OutcomeReview, unconfirmed
+from pipeline_lib.onset.cohorts.plausibility import (
+    PatientReview,
+    periods_end_at_visits,
+    review_patients,
+)
+from pipeline_lib.onset.features.counts import features_for, slice_counts
+from pipeline_lib.privacy import masked_count
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.storage import AnyPath
+from pipeline_lib.runtime.workspace import Summary, Table
+from pipeline_lib.sources.formats.registry import coded_sources
+from pipeline_lib.sources.ingest.row_counts import FEW_ROWS
+from pipeline_lib.sources.ingest.stage import ingest, open_cleaned
+from pipeline_lib.sources.tables.events import EVENTS
+from pipeline_lib.sources.tables.people import PATIENTS
 from pipeline_lib.study.onset import OnsetStudy
-from pipeline_lib.workspace import Summary, Table
+from pipeline_lib.training.splits import out_of_period, split_of
 
 log = logging.getLogger(__name__)
 OUT_OF_PERIOD = "index date outside its split's period"
@@ -55,7 +59,7 @@ def ingest_population(
     study: OnsetStudy, name: str, engine: Engine, as_of: date | None
 ) -> tuple[dict[str, Table], Coverage]:
     population = study.populations[name]
-    ingested = {source.shape.name: ingest(source, engine) for source in coded_sources(population)}
+    ingested = {source.spec.name: ingest(source, engine) for source in coded_sources(population)}
     events, patients = ingested["events"].summary, ingested["patients"].rows
     return ingested, coverage_of(population, events, patients, as_of)
 
@@ -108,14 +112,14 @@ class _Stages:
 
     @cached_property
     def _outcome(self) -> OutcomeReview:
-        review = OutcomeReview(self.study.outcome, as_cleaned(self.ingested["events"], EVENTS))
+        review = OutcomeReview(self.study.outcome, open_cleaned(self.ingested["events"], EVENTS))
         review.require_none_lost()
         return review
 
     @cached_property
     def _patients(self) -> PatientReview:
         patients, population = self.ingested["patients"], self.study.populations[self.name]
-        rows = as_cleaned(patients, PATIENTS)
+        rows = open_cleaned(patients, PATIENTS)
         return review_patients(patients.read(), rows, self._outcome.events, population)
 
     def _records(self) -> designs.Records:
@@ -141,7 +145,7 @@ class _Stages:
     def _frame(self, table: pa.Table) -> DataFrame | None:
         return self.engine.spark.createDataFrame(table) if len(table) else None
 
-    def _doubts(self, groups: dict[str, int]) -> list[str]:
+    def _problems(self, groups: dict[str, int]) -> list[str]:
         """Reasons why the labels would be wrong."""
         if self.study.populations[self.name].role == "scoring":
             return []
@@ -172,7 +176,7 @@ class _Stages:
     ) -> dict[str, Table]:
         study, engine, role = self.study, self.engine, self.study.populations[self.name].role
 
-        def write_cohort(folder: Place) -> Summary:
+        def write_cohort(folder: AnyPath) -> Summary:
             records, everyone = self._records(), folder.with_name("candidates")
             split = split_of(F.col("patient_id"), study.split, role)
             untimely = out_of_period(split, F.col("index_date"), study.split)
@@ -192,8 +196,10 @@ class _Stages:
             attrition = count_attrition(
                 everyone, parts[0].rules + ([OUT_OF_PERIOD, LATE_LABEL] if by_time else [])
             )
-            doubts = self._doubts(attrition["groups"]) + ([] if estimable else [NOBODY_FOLLOWED])
-            return facts | attrition | {"doubts": doubts, "implausible": self._patients.counts}
+            problems = self._problems(attrition["groups"]) + (
+                [] if estimable else [NOBODY_FOLLOWED]
+            )
+            return facts | attrition | {"doubts": problems, "implausible": self._patients.counts}
 
         inputs = [
             [table.fingerprint for table in self.ingested.values()],
@@ -208,9 +214,9 @@ class _Stages:
         cohort = engine.workspace.stage("cohort", inputs, write_cohort)
         for what, count in cohort.summary["implausible"].items():
             if count:
-                log.warning("  warning: patients %s: %s", what, shown(count))
+                log.warning("  warning: patients %s: %s", what, masked_count(count))
         # The tables can still be looked at; training and scoring refuse them.
-        for fault in faults_of(cohort):
+        for fault in problems_of(cohort):
             log.warning("  warning: %s", fault)
         if not cohort.rows:
             remedy = facts.get("uncovered") or "Loosen the rule that excludes most."
@@ -221,7 +227,7 @@ class _Stages:
         return {"cohort": cohort, "counts": counts}
 
 
-def faults_of(table: Table) -> list[str]:
+def problems_of(table: Table) -> list[str]:
     return list(filter(None, [table.summary.get("uncovered"), *table.summary.get("doubts", [])]))
 
 
@@ -230,7 +236,7 @@ def counts_stage(
 ) -> Table:
     """The window ends before the index date, so the as-of date has nothing to hide in it."""
 
-    def write(folder: Place) -> Summary:
+    def write(folder: AnyPath) -> Summary:
         # Implied by the join, but stated so that the scan can skip most events.
         span = pc.min_max(cohort.read(["index_date"])["index_date"]).as_py()
         start = add_months(span["min"], -gap_months - study.windows.observation_months)

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pipeline_lib.privacy import FEW
+from pipeline_lib.privacy import SMALL_COUNT
 from pipeline_lib.report.fonts import layout_families
 
 # Okabe and Ito's, which colour-blind readers can tell apart.
@@ -69,7 +69,7 @@ def heatmap(
     **labels: object,
 ) -> Markup:
     """A cell that rests on 1-10 `patients` is grey, whatever its value."""
-    few = (patients > 0) & (patients <= FEW)
+    few = (patients > 0) & (patients <= SMALL_COUNT)
     side = 0.9 + 0.13 * len(rows)
 
     def draw(axes: Axes) -> None:
@@ -90,6 +90,6 @@ def binned(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> C
     weights = np.ones(len(x)) if weights is None else weights
     order = np.argsort(x, kind="stable")
     order = order[weights[order] > 0]
-    groups = np.array_split(order, max(1, min(10, len(order) // (2 * FEW))))
+    groups = np.array_split(order, max(1, min(10, len(order) // (2 * SMALL_COUNT))))
     xs, ys = (np.array([np.average(v[g], weights=weights[g]) for g in groups]) for v in (x, y))
     return xs, ys

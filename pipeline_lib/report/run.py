@@ -8,9 +8,9 @@ from markupsafe import Markup
 
 from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.kind import Kind, Tables
-from pipeline_lib.predictor import Predictor
-from pipeline_lib.privacy import FEW, MASK, WITHHELD, is_few, masked_metrics
+from pipeline_lib.privacy import MASK, SMALL_COUNT, WITHHELD, is_small_count, masked_metrics
 from pipeline_lib.report.html import Section, bullets, heading, number, page, table, tag
+from pipeline_lib.serving.predictor import Predictor
 
 TITLES = {
     "auroc": "AUROC",
@@ -28,13 +28,13 @@ LIMITS = [
     "there.",
     "Intervals are 95% percentile intervals from resampling patients. They leave out the variation "
     "between one training run and the next.",
-    f"Counts of 1-{FEW} patients are shown as {MASK}. So that none can be had by arithmetic, other "
+    f"Counts of 1-{SMALL_COUNT} patients are shown as {MASK}. So that none can be had by arithmetic, other "
     "counts are rounded or given as a range, and some metrics are withheld.",
 ]
 
 
 @dataclass(frozen=True)
-class Findings:
+class RunResults:
     kind: Kind
     tables: Mapping[str, Tables]  # by population
     assessments: Mapping[str, Assessment]  # by evaluation set
@@ -50,7 +50,11 @@ class Findings:
     @property
     def showable(self) -> dict[str, Assessment]:
         """The sets that are large enough to be described."""
-        return {name: one for name, one in self.assessments.items() if len(one.on.examples) > FEW}
+        return {
+            name: one
+            for name, one in self.assessments.items()
+            if len(one.on.examples) > SMALL_COUNT
+        }
 
 
 def title_of(metric: str) -> str:
@@ -62,26 +66,26 @@ def key_of(name: str) -> str:
     return "".join(c if c.isalnum() or c == "-" else "_" for c in name.replace("+", "_plus"))[:100]
 
 
-def leaderboard(findings: Findings, metrics: Sequence[str]) -> Section:
-    best, study, compared = findings.best, findings.kind.study, findings.kind.HEADLINE[:2]
+def leaderboard(results: RunResults, metrics: Sequence[str]) -> Section:
+    best, study, compared = results.best, results.kind.study, results.kind.HEADLINE[:2]
     section = Section("Leaderboard")
-    if len(findings.predictors) > 1:
+    if len(results.predictors) > 1:
         section.add(
             f"{best} was chosen by {title_of(study.select_by)} on held-out training data, before "
             "any figure below was computed. Δ is a model's paired difference from it."
         )
-    for name, assessment in findings.assessments.items():
-        if any(is_few(assessment.on.facts.get(size, 0)) for size in ("rows", "cases")):
+    for name, assessment in results.assessments.items():
+        if any(is_small_count(assessment.on.facts.get(size, 0)) for size in ("rows", "cases")):
             section.add(heading(name), f"Withheld, since it rests on {MASK} cases or records.")
             continue
         rows = [_row(assessment, model, best, metrics, compared) for model in assessment.scores]
         deltas = [f"Δ {title_of(metric)}" for metric in compared] * (len(rows) > 1)
         section.add(heading(name), table(["model", *map(title_of, metrics), *deltas], rows))
-    if findings.cross_validation:
-        shown = [metric for metric in findings.kind.HEADLINE[:3] if metric != "prevalence"]
+    if results.cross_validation:
+        shown = [metric for metric in results.kind.HEADLINE[:3] if metric != "prevalence"]
         rows = [
             [model, *(Markup("{} ± {}").format(number(r[m]), number(r[f"{m}_sd"])) for m in shown)]
-            for model, by_set in findings.cross_validation.items()
+            for model, by_set in results.cross_validation.items()
             for r in [by_set[max(by_set, key=len)]]
         ]
         section.add(
@@ -114,17 +118,17 @@ def _row(
     return row
 
 
-def render_report(findings: Findings) -> tuple[bytes, dict[str, Any]]:
+def render_report(results: RunResults) -> tuple[bytes, dict[str, Any]]:
     """The page, and the figures in it that are worth having as metrics too."""
-    sections: list[Section] = findings.kind.part("report:sections")(findings)
+    sections: list[Section] = results.kind.part("report:sections")(results)
     cautions = [caution for section in sections for caution in section.cautions]
-    for name, assessment in findings.showable.items():
-        metric, chance = assessment.scores[findings.best].chance()
-        interval = assessment.resamples.interval(findings.best, metric)
+    for name, assessment in results.showable.items():
+        metric, chance = assessment.scores[results.best].chance()
+        interval = assessment.resamples.interval(results.best, metric)
         if interval is None or interval[0] <= chance:
             cautions.insert(0, f"On {name}, the model is not shown to be better than chance.")
     external = {
-        name: findings.assessments.get(name) for name in findings.kind.study.with_role("external")
+        name: results.assessments.get(name) for name in results.kind.study.with_role("external")
     }
     for name, one in external.items():
         if one and one.on.facts.get("overlap_left_out", 0) > len(one.on.examples):
@@ -137,4 +141,4 @@ def render_report(findings: Findings) -> tuple[bytes, dict[str, Any]]:
         sections[0].add("None of the checks below raised a caution.")
     sections[-1].add(bullets(LIMITS))
     metrics = {key: value for section in sections for key, value in section.metrics.items()}
-    return page(f"{findings.kind.study.name}: {findings.best}", sections), metrics
+    return page(f"{results.kind.study.name}: {results.best}", sections), metrics

@@ -1,1 +1,1 @@
-"""Users' files, read into the tables that the data stages share."""
+"""Clinical standards, turned into patients, events, enrolment and records."""

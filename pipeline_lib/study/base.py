@@ -22,7 +22,7 @@ from pydantic import (
 )
 
 T = TypeVar("T")
-MOST_RESAMPLES = 10_000
+MAX_RESAMPLES = 10_000
 
 
 def as_list(value: Any) -> Any:
@@ -181,7 +181,7 @@ class Scoring(Settings):
     max_unknown: Annotated[float, Field(ge=0, le=1)] | None = None
 
     @property
-    def most_unknown(self) -> float:
+    def unknown_limit(self) -> float:
         default = 1 if self.max_drift == 1 else 0.2
         return default if self.max_unknown is None else self.max_unknown
 
@@ -217,8 +217,8 @@ class BaseStudy(Settings):
     @field_validator("bootstrap")
     @classmethod
     def _ends_in_time(cls, resamples: int, info: ValidationInfo) -> int:
-        if resamples > MOST_RESAMPLES and not is_stored(info):
-            raise ValueError(f"{MOST_RESAMPLES:,} resamples are the limit; 300 are usually enough")
+        if resamples > MAX_RESAMPLES and not is_stored(info):
+            raise ValueError(f"{MAX_RESAMPLES:,} resamples are the limit; 300 are usually enough")
         return resamples
 
     @model_validator(mode="after")

@@ -22,8 +22,8 @@ from pipeline_lib.study.base import (
     Settings,
     is_stored,
 )
-from pipeline_lib.study.headings import is_diagnosis
-from pipeline_lib.study.labels import normalise_label
+from pipeline_lib.terminology.headings import is_diagnosis
+from pipeline_lib.terminology.labels import normalise_label
 
 Label = Annotated[str, AfterValidator(normalise_label)]
 

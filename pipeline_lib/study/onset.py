@@ -30,11 +30,11 @@ from pipeline_lib.study.base import (
     as_list,
     is_stored,
 )
-from pipeline_lib.study.codes import MIXED, normalise_system
-from pipeline_lib.study.patterns import bundled_code_set, normalise_patterns, share_in_common
+from pipeline_lib.terminology.codes import MIXED, normalise_system
+from pipeline_lib.terminology.patterns import bundled_code_set, normalise_patterns, share_in_common
 
 Months = Annotated[int, Field(gt=0, le=1200)]
-MOST_SLICES = 120
+MAX_SLICES = 120
 
 
 class TableFiles(Layout):
@@ -169,8 +169,8 @@ class Windows(Settings):
 
     @validator(mode="after")
     def _fit_together(self) -> Self:
-        if self.slices > MOST_SLICES:
-            raise ValueError(f"that makes {self.slices} slices, and {MOST_SLICES} are the limit")
+        if self.slices > MAX_SLICES:
+            raise ValueError(f"that makes {self.slices} slices, and {MAX_SLICES} are the limit")
         if self.observation_months % self.slice_months:
             raise ValueError("observation_months must be a multiple of slice_months")
         if self.buffer_months >= self.prediction_months:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from pipeline_lib.storage import Place, write
+from pipeline_lib.runtime.storage import AnyPath, write
 from pipeline_lib.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ class RunMonitor:
     run_id: str
     title: str
     prefix: str = "curves"  # of its metrics in MLflow
-    checkpoint: Place | None = None
+    checkpoint: AnyPath | None = None
     curves: list[tuple[int, dict[str, float]]] = field(default_factory=list)
     abandoned: bool = False  # set from another thread, when a fold beside this one has failed
 
@@ -47,11 +47,11 @@ class RunMonitor:
         self.curves.append((step, metrics))
         self.tracker.log_metrics(self.run_id, {self.prefix: metrics}, step)
 
-    def keep(self, checkpoint: Callable[[], bytes]) -> None:
+    def save_checkpoint(self, checkpoint: Callable[[], bytes]) -> None:
         if self.checkpoint:
             write(self.checkpoint, checkpoint())
 
-    def kept(self) -> bytes | None:
+    def load_checkpoint(self) -> bytes | None:
         if not self.checkpoint or not self.checkpoint.is_file():
             return None
         log.info("  %s: resuming from its checkpoint", self.title)

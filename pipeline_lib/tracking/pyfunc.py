@@ -17,7 +17,7 @@ from packaging.requirements import Requirement
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import Kind
-from pipeline_lib.predictor import Predictor
+from pipeline_lib.serving.predictor import Predictor
 
 # Where MLflow puts the predictor's folder inside a model.
 PREDICTOR = "data/predictor"

@@ -11,10 +11,10 @@ from mlflow.models import Model
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import Kind
-from pipeline_lib.predictor import Predictor
+from pipeline_lib.runtime.workspace import fingerprint
+from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.tracking.pyfunc import PREDICTOR, save_pyfunc
 from pipeline_lib.tracking.tracker import Tracker
-from pipeline_lib.workspace import fingerprint
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 FINGERPRINT = "cohortline.fingerprint"
@@ -76,7 +76,7 @@ class Registry:
     def set_alias(self, alias: str, version: int) -> None:
         self.client.set_registered_model_alias(self.name, alias, str(version))
 
-    def crown(self, version: int) -> None:
+    def set_champion(self, version: int) -> None:
         aliases = self.aliases()
         if aliases.get(CHAMPION, version) != version:
             self.tag(version, SUCCEEDED, str(aliases[CHAMPION]))
@@ -84,7 +84,7 @@ class Registry:
         if aliases.get(CHALLENGER) == version:
             self.client.delete_registered_model_alias(self.name, CHALLENGER)
 
-    def find(self, wanted: str | int) -> ModelVersion:
+    def find(self, alias_or_version: str | int) -> ModelVersion:
         """By alias or by version number."""
         if not (versions := self._versions()):
             raise InputError(
@@ -92,15 +92,19 @@ class Registry:
                 "Train one with `cohortline run`, or point --workspace at the one that has it."
             )
         aliases = self.aliases()
-        number = int(wanted) if str(wanted).isdecimal() else aliases.get(str(wanted))
+        number = (
+            int(alias_or_version)
+            if str(alias_or_version).isdecimal()
+            else aliases.get(str(alias_or_version))
+        )
         if number is not None and number in versions:
             return versions[number]
         known = ", ".join([*aliases, *map(str, sorted(versions))])
         remedy = " None has passed the gate. Name one with --model, or `promote` it." * (
-            wanted == CHAMPION
+            alias_or_version == CHAMPION
         )
         raise InputError(
-            f"The study '{self.name}' has no model '{wanted}'. It has: {known}.{remedy}"
+            f"The study '{self.name}' has no model '{alias_or_version}'. It has: {known}.{remedy}"
         )
 
     @contextmanager

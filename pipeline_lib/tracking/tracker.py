@@ -14,10 +14,10 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
 from pydantic_core import to_jsonable_python
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.s3 import S3Path
-from pipeline_lib.storage import private_mode
+from pipeline_lib.runtime.s3 import S3Path
+from pipeline_lib.runtime.storage import private_mode
+from pipeline_lib.runtime.workspace import Table, Workspace
 from pipeline_lib.tracking import database
-from pipeline_lib.workspace import Table, Workspace
 
 PARENT = "mlflow.parentRunId"
 # Names the lock that a run's process holds for as long as it lives.
@@ -84,7 +84,7 @@ class Tracker:
         return self.client.create_run(self.experiment_id, tags=given, run_name=name).info.run_id
 
     @contextmanager
-    def watching(self, run_id: str, finish: bool = True) -> Iterator[str]:
+    def active_run(self, run_id: str, finish: bool = True) -> Iterator[str]:
         """Gives the run the status that the block earns."""
         self.client.update_run(run_id, "RUNNING")
         try:

@@ -22,7 +22,7 @@ class Batches(Protocol):
         """The network's arguments. Larger sizes than needed pad them, and change no result."""
 
 
-def fixes_shapes(device: torch.device) -> bool:
+def needs_static_shapes(device: torch.device) -> bool:
     """A GPU is held up by launches, and can replay them only for shapes that it has seen.
 
     A CPU is held up by arithmetic, and does best with no more of it than each batch needs.
@@ -32,7 +32,7 @@ def fixes_shapes(device: torch.device) -> bool:
 
 def rounded_up(size: int, digits: int, device: torch.device) -> int:
     """Where shapes are fixed, to so many leading binary digits."""
-    step = 1 << max(size.bit_length() - digits, 0) if fixes_shapes(device) else 1
+    step = 1 << max(size.bit_length() - digits, 0) if needs_static_shapes(device) else 1
     return -(-size // step) * step
 
 

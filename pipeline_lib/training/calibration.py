@@ -14,7 +14,7 @@ from scipy.special import log_softmax, softmax
 # Keeps the weights finite where the held-out examples can be separated perfectly.
 _RIDGE = 0.05
 # A model with no signal is flattened, but never turned upside down.
-_LEAST_WEIGHT = 1e-3
+_MIN_WEIGHT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,6 @@ def calibrate(
         )
 
     bias = (None, None) if stacked.shape[2] == 2 else (0, 0)
-    bounds = [(_LEAST_WEIGHT, None)] * len(members) + [bias]
+    bounds = [(_MIN_WEIGHT, None)] * len(members) + [bias]
     x = minimize(loss_and_gradient, np.append(even, 0), jac=True, bounds=bounds).x
     return Calibration(x[:-1].tolist(), float(x[-1]))

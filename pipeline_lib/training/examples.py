@@ -75,7 +75,7 @@ class Folds:
         )
 
 
-def deal(
+def assign_folds(
     groups: list[pa.Array], labels: list[np.ndarray], parts: int, seed: int
 ) -> list[np.ndarray]:
     """Each row's part, for tables that share groups. Groups stay whole and labels spread evenly."""
@@ -101,5 +101,7 @@ def make_folds(fitting: Examples, calibrating: Examples, count: int, seed: int) 
     if count == 1:
         folds = [np.where(each.in_split("validation"), 0, -1) for each in both]
     else:
-        folds = deal([each.groups for each in both], [each.labels for each in both], count, seed)
+        folds = assign_folds(
+            [each.groups for each in both], [each.labels for each in both], count, seed
+        )
     return Folds(count, both[0], folds[0], both[1], folds[1])

@@ -24,7 +24,7 @@ class Learner(ABC):
         self.encoder = encoder
 
     @contextmanager
-    def side_by_side(self, folds: int) -> Iterator[Callable]:
+    def fold_map(self, folds: int) -> Iterator[Callable]:
         """Yields the `map` to fit folds with. A library that uses every core takes them in turn."""
         yield map
 

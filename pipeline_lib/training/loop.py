@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from pipeline_lib.training.batches import Batches, in_batches
 from pipeline_lib.training.randomness import reseed
-from pipeline_lib.training.trainer import Labelled, Schedule, Trainer, weighted_loss
+from pipeline_lib.training.trainer import LabelledBatches, Schedule, Trainer, weighted_loss
 
 T = TypeVar("T")
 PREDICTION_BATCH = 512
@@ -27,10 +27,10 @@ class Monitor(Protocol):
     def record(self, step: int, **metrics: float) -> None:
         """Notes a point of the training curves."""
 
-    def keep(self, checkpoint: Callable[[], bytes]) -> None:
+    def save_checkpoint(self, checkpoint: Callable[[], bytes]) -> None:
         """Is offered the state after each epoch."""
 
-    def kept(self) -> bytes | None:
+    def load_checkpoint(self) -> bytes | None:
         """The state to resume from."""
 
 
@@ -59,8 +59,8 @@ def best_device() -> torch.device:
 
 def train(
     network: nn.Module,
-    training: Labelled,
-    held_out: Labelled,
+    training: LabelledBatches,
+    held_out: LabelledBatches,
     schedule: Schedule,
     seed: int,
     monitor: Monitor,
@@ -77,11 +77,11 @@ def train(
         epoch = len(progress.curves) + 1
         reseed(seed * 10_000 + epoch)  # by epoch, so that a resumed run is the same run
         loss = trainer.epoch(epoch, partial(monitor.track, label=f"epoch {epoch}"))
-        point = {"train_loss": loss} | _judge(average, held_out, schedule)
+        point = {"train_loss": loss} | _held_out_metrics(average, held_out, schedule)
         progress.curves.append(point)
         if progress.best_epoch(schedule.stop_on) == epoch:
             progress.best_weights = copy.deepcopy(average.state_dict())
-        monitor.keep(lambda: _checkpoint(stateful, progress))
+        monitor.save_checkpoint(lambda: _checkpoint(stateful, progress))
         monitor.record(epoch, **point)
 
     if progress.best_weights is None:
@@ -99,7 +99,9 @@ def predict(network: nn.Module, batches: Batches) -> np.ndarray:
     return logits.cpu().numpy()
 
 
-def _judge(network: nn.Module, examples: Labelled, schedule: Schedule) -> dict[str, float]:
+def _held_out_metrics(
+    network: nn.Module, examples: LabelledBatches, schedule: Schedule
+) -> dict[str, float]:
     logits, labels = predict(network, examples.batches), examples.labels
     weights = np.ones(len(labels)) if examples.weights is None else examples.weights
     loss = weighted_loss(*map(torch.tensor, (logits, labels, weights))).item()
@@ -121,7 +123,7 @@ def _checkpoint(stateful: dict, progress: _Progress) -> bytes:
 
 
 def _resume(stateful: dict, monitor: Monitor) -> _Progress:
-    if (checkpoint := monitor.kept()) is None:
+    if (checkpoint := monitor.load_checkpoint()) is None:
         return _Progress()
     saved = torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True)
     # The device that resumes may be another, for which the optimiser is set up otherwise.

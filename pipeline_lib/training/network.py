@@ -18,14 +18,14 @@ from pipeline_lib.training import loop
 from pipeline_lib.training.batches import Batches
 from pipeline_lib.training.examples import Examples
 from pipeline_lib.training.learner import Learner
-from pipeline_lib.training.trainer import Labelled, Schedule
+from pipeline_lib.training.trainer import LabelledBatches, Schedule
 
 _SEEDING = threading.Lock()  # starting weights come from torch's one generator
 
 
 class NetworkLearner(Learner):
     @contextmanager
-    def side_by_side(self, folds: int) -> Iterator[Callable]:
+    def fold_map(self, folds: int) -> Iterator[Callable]:
         """These networks are too small to keep two cores busy, so each fold gets cores of its own.
 
         On a GPU they take turns, since only one graph can be recorded at a time.
@@ -56,7 +56,8 @@ class NetworkLearner(Learner):
             self.network = self.new_network().to(device)
         schedule = {field.name: getattr(self.settings, field.name) for field in fields(Schedule)}
         training, stopping = (
-            Labelled(self.batches(e.inputs, device), e.labels, e.weights) for e in (train, held_out)
+            LabelledBatches(self.batches(e.inputs, device), e.labels, e.weights)
+            for e in (train, held_out)
         )
         try:
             loop.train(self.network, training, stopping, Schedule(**schedule), seed, monitor)

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from pipeline_lib.training.batches import Batches, Sizes, in_batches
+from pipeline_lib.training.cuda_graphs import CudaGraphStep
 from pipeline_lib.training.randomness import permutation
-from pipeline_lib.training.replay import Replayed
 
 # In an epoch. With fewer, a small data set would run out of epochs or patience before it learns.
-FEWEST_STEPS = 16
+MIN_STEPS = 16
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,14 @@ class Schedule:
     stop_on: str = "loss"
 
 
-class Labelled(NamedTuple):
+class LabelledBatches(NamedTuple):
     batches: Batches
     labels: np.ndarray
     weights: np.ndarray | None = None
 
 
 class Trainer:
-    def __init__(self, network: nn.Module, examples: Labelled, schedule: Schedule) -> None:
+    def __init__(self, network: nn.Module, examples: LabelledBatches, schedule: Schedule) -> None:
         batches, labels, weights = examples
         weights = np.ones(len(labels)) if weights is None else weights
         bias = network.get_parameter("output.bias")
@@ -55,15 +55,15 @@ class Trainer:
         self.optimizer = new_optimizer(network, schedule)
         self.average = copy.deepcopy(network).to(self.device) if schedule.averaging else network
         self.stateful = {"network": network, "average": self.average, "optimizer": self.optimizer}
-        self.replayed = Replayed() if self.device.type == "cuda" else None
+        self.graph_step = CudaGraphStep() if self.device.type == "cuda" else None
 
     def epoch(self, number: int, track: Callable[[list], Iterable] = iter) -> float:
         """Returns the mean loss. Only that waits for a GPU."""
         count, averaging = len(self.batches), self.schedule.averaging
-        size = min(self.schedule.batch_size, max(count // FEWEST_STEPS, 8))
+        size = min(self.schedule.batch_size, max(count // MIN_STEPS, 8))
         steps = list(in_batches(self.batches, permutation(count), size, self.device))
         pairs = [[p.detach() for p in one.parameters()] for one in (self.average, self.network)]
-        take = partial(self.replayed, self.step) if self.replayed else self.step
+        take = partial(self.graph_step, self.step) if self.graph_step else self.step
         self.total_loss.zero_()
         self.network.train()
         for done, step in enumerate(track(steps), (number - 1) * len(steps)):

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from datetime import date
 from textwrap import indent
 
-from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import Kind, Tables
-from pipeline_lib.storage import write_json
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.storage import write_json
+from pipeline_lib.runtime.workspace import Table
 from pipeline_lib.study.base import UnknownName
 from pipeline_lib.study.load import Study
-from pipeline_lib.workspace import Table
 
 log = logging.getLogger(__name__)
 

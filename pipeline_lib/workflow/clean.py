@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.storage import Place, children, read_cached_json, remove, sizes
-from pipeline_lib.workspace import Workspace
+from pipeline_lib.runtime.storage import AnyPath, children, read_cached_json, remove, sizes
+from pipeline_lib.runtime.workspace import Workspace
 
 DAY = 24 * 3600
 # A retrain that has not ended by then is taken to be dead.
@@ -27,7 +27,7 @@ def clean(workspace: Workspace, dry_run: bool) -> dict[str, int]:
     return found
 
 
-def _entries(workspace: Workspace, name: str) -> list[Place]:
+def _entries(workspace: Workspace, name: str) -> list[AnyPath]:
     return [entry for entry in children(workspace.folder(name)) if entry.name != ".gitignore"]
 
 
@@ -40,7 +40,7 @@ def _require_idle(workspace: Workspace) -> None:
         marker.unlink(missing_ok=True)
 
 
-def _superseded(workspace: Workspace) -> Iterator[Place]:
+def _superseded(workspace: Workspace) -> Iterator[AnyPath]:
     references = [file for study in _entries(workspace, "latest") for file in children(study)]
     fits = set()
     for retrain in _entries(workspace, "retrains"):

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.evaluation.metrics import Metrics
-from pipeline_lib.storage import write_parquet
-from pipeline_lib.training.examples import deal
+from pipeline_lib.runtime.storage import write_parquet
+from pipeline_lib.training.examples import assign_folds
 from pipeline_lib.workflow.fitting import Fitting
 
 # Each outer fold is dealt into so many parts again, and one of those is for validation.
@@ -24,7 +24,7 @@ def _split_tables(fitting: Fitting) -> list[str]:
 
 
 def outer_fittings(fitting: Fitting) -> list[Fitting]:
-    """Each reads its own copy of the tables that have splits, which `deal_outer_folds` writes."""
+    """Each reads its own copy of the tables that have splits, which `write_outer_folds` writes."""
     settings, outer = fitting.study.cross_validation, []
     for fold in range(settings.folds if settings else 0):
         folder, tables = fitting.folder / f"outer-{fold}", dict(fitting.tables)
@@ -34,7 +34,7 @@ def outer_fittings(fitting: Fitting) -> list[Fitting]:
     return outer
 
 
-def deal_outer_folds(fitting: Fitting, outer: list[Fitting]) -> None:
+def write_outer_folds(fitting: Fitting, outer: list[Fitting]) -> None:
     names, count, seen = _split_tables(fitting), len(outer), []
     for name in names:
         table = fitting.tables[name].read(filters=pc.field("split") != "test")
@@ -43,7 +43,7 @@ def deal_outer_folds(fitting: Fitting, outer: list[Fitting]) -> None:
         )
     groups = [fitting.kind.groups(table) for table in seen]
     labels = [pc.index_in(t["label"], pc.unique(t["label"]).sort()).to_numpy() for t in seen]
-    parts = deal(groups, labels, count * PARTS, fitting.study.seed)
+    parts = assign_folds(groups, labels, count * PARTS, fitting.study.seed)
     for name, table, part in zip(names, seen, parts, strict=True):
         for fold, one in enumerate(outer):
             splits = np.select(

@@ -5,14 +5,14 @@ from datetime import date
 from functools import cache
 from typing import Any
 
-from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.evaluation.metrics import Metrics
 from pipeline_lib.kind import Kind, Tables
-from pipeline_lib.predictor import Predictor
 from pipeline_lib.privacy import held_out_metrics, is_masked, masked, masked_metrics
-from pipeline_lib.report.run import Findings, render_report
+from pipeline_lib.report.run import RunResults, render_report
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.study.load import Study
 from pipeline_lib.tracking.tracker import Tracker
 from pipeline_lib.workflow.build import build_populations
@@ -29,7 +29,7 @@ def assess(
     tables_of: Callable[[str], Tables],
     cross_validation: Mapping[str, Any],
     version: int | None = None,
-) -> Findings:
+) -> RunResults:
     study, encoder, sets = kind.study, predictors[best].encoder, {}
     for name in filter(tables.__contains__, study.evaluated_populations):
         sets.update(
@@ -49,38 +49,38 @@ def assess(
             model: {name: held_out_metrics(metrics) for name, metrics in by_set.items()}
             for model, by_set in cross_validation.items()
         }
-    return Findings(kind, tables, assessments, predictors, best, cross_validation, version)
+    return RunResults(kind, tables, assessments, predictors, best, cross_validation, version)
 
 
-def log_findings(
-    findings: Findings,
+def log_results(
+    results: RunResults,
     tracker: Tracker,
     run_id: str,
     model_runs: Mapping[str, str],
     more: dict[str, Any],
 ) -> dict[str, Any]:
     """Each model's metrics go on its own run. The best one's, and the report, go on `run_id`."""
-    sets = findings.assessments
+    sets = results.assessments
     metrics: dict[str, dict[str, Any]] = {}
     intervals: dict[str, dict[str, Any]] = {}
-    for model in findings.predictors:
+    for model in results.predictors:
         metrics[model], intervals[model] = {}, {}
         for name, one in sets.items():
             metrics[model][name] = masked_metrics(one.metrics[model], one.on.facts)
             intervals[model][name] = masked_metrics(one.intervals(model), one.on.facts)
-        metrics[model] |= findings.cross_validation.get(model, {})
+        metrics[model] |= results.cross_validation.get(model, {})
     for run, model in {
         **{run: model for model, run in model_runs.items()},
-        run_id: findings.best,
+        run_id: results.best,
     }.items():
         tracker.log_metrics(run, metrics[model])
         tracker.log_metrics(run, intervals[model])
-    report, figures = render_report(findings)
+    report, figures = render_report(results)
     tracker.log_metrics(run_id, figures)
     tracker.client.log_text(run_id, report.decode(), REPORT)
-    tracker.client.set_tag(run_id, "best_model", findings.best)
+    tracker.client.set_tag(run_id, "best_model", results.best)
     result = {
-        "best": findings.best,
+        "best": results.best,
         "metrics": metrics,
         "intervals": intervals,
         "sets": {name: masked(one.on.facts) for name, one in sets.items()},
@@ -92,11 +92,11 @@ def log_findings(
 
 
 def evaluate_registered(
-    study: Study, population: str, wanted: str, engine: Engine, as_of: date | None
+    study: Study, population: str, alias_or_version: str, engine: Engine, as_of: date | None
 ) -> tuple[dict[str, Any], dict[str, Metrics]]:
     """What was logged, and each set's unmasked metrics. Of development, only `test` counts."""
     role = "development" if population == study.development else "external"
-    with registered_model(study, wanted, engine.workspace, population, role) as model:
+    with registered_model(study, alias_or_version, engine.workspace, population, role) as model:
         kind, tracker, name = model.kind, model.tracker, model.predictor.name
         if population not in kind.study.evaluated_populations:
             raise InputError(
@@ -109,12 +109,12 @@ def evaluate_registered(
 
         tables = {population: tables_of(population)}
         kind.require_complete(population, tables[population])
-        findings = assess(kind, {name: model.predictor}, name, tables, tables_of, {}, model.version)
+        results = assess(kind, {name: model.predictor}, name, tables, tables_of, {}, model.version)
         tags = {"model_version": str(model.version)}
-        with tracker.watching(
+        with tracker.active_run(
             tracker.start(f"version {model.version} on {population}", tags)
         ) as run_id:
             tracker.log_settings(run_id, {"population": population, "as_of": as_of})
             tracker.log_tables(run_id, tables)
-            result = log_findings(findings, tracker, run_id, {}, {"version": model.version})
-    return result, {key: one.metrics[name] for key, one in findings.assessments.items()}
+            result = log_results(results, tracker, run_id, {}, {"version": model.version})
+    return result, {key: one.metrics[name] for key, one in results.assessments.items()}

@@ -3,19 +3,26 @@
 from datetime import date
 from typing import Any
 
-from pipeline_lib.engine import Engine
 from pipeline_lib.report.html import page
-from pipeline_lib.storage import write
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.storage import write
+from pipeline_lib.runtime.workspace import fingerprint
 from pipeline_lib.study.load import Study
 from pipeline_lib.workflow.build import build_populations
 from pipeline_lib.workflow.registered import registered_model
-from pipeline_lib.workspace import fingerprint
 
 
 def explain_one(
-    study: Study, population: str, wanted: str, identity: str, engine: Engine, as_of: date | None
+    study: Study,
+    population: str,
+    alias_or_version: str,
+    identity: str,
+    engine: Engine,
+    as_of: date | None,
 ) -> dict[str, Any]:
-    with registered_model(study, wanted, engine.workspace, population, "scoring") as model:
+    with registered_model(
+        study, alias_or_version, engine.workspace, population, "scoring"
+    ) as model:
         kind = model.kind
         tables = build_populations(kind, [population], engine, as_of)[population]
         kind.require_complete(population, tables)

@@ -5,12 +5,12 @@ from datetime import date, datetime, time, timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import kind_of
-from pipeline_lib.notes.dictionary import for_review
-from pipeline_lib.onset.calendar import add_months
-from pipeline_lib.storage import Place, write, write_parquet
+from pipeline_lib.notes.corpus.dictionary import for_review
+from pipeline_lib.onset.cohorts.coverage import add_months
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.storage import AnyPath, write, write_parquet
 from pipeline_lib.study.load import Study
 from pipeline_lib.workflow.build import build_populations, require_population
 from pipeline_lib.workflow.output import check_destination
@@ -21,7 +21,7 @@ LABELS = pa.schema(
 
 
 def export_labels(
-    study: Study, population: str, out: Place, engine: Engine, as_of: date | None
+    study: Study, population: str, out: AnyPath, engine: Engine, as_of: date | None
 ) -> int:
     require_population(study, population)
     if study.kind != "onset" or study.populations[population].role == "scoring":
@@ -52,7 +52,7 @@ def export_labels(
     return len(labels)
 
 
-def export_dictionary(study: Study, out: Place, engine: Engine, as_of: date | None) -> int:
+def export_dictionary(study: Study, out: AnyPath, engine: Engine, as_of: date | None) -> int:
     if study.kind != "notes" or not study.dictionary.mine:
         raise InputError("Only a notes study with `dictionary.mine` on has a mined dictionary.")
     check_destination(out, study, (".tsv", ".txt"))

@@ -12,15 +12,15 @@ import numpy as np
 
 from pipeline_lib.evaluation.metrics import Metrics
 from pipeline_lib.kind import Encoder, Kind, Tables
-from pipeline_lib.predictor import Predictor, describe_model, weights_file
-from pipeline_lib.storage import (
-    Place,
+from pipeline_lib.runtime.storage import (
+    AnyPath,
     copy_folder,
     read_json,
     replacing,
     write,
     write_json,
 )
+from pipeline_lib.serving.predictor import Predictor, describe_model, weights_file
 from pipeline_lib.study.models import ENSEMBLE, ModelSettings
 from pipeline_lib.tracking.monitor import RunMonitor
 from pipeline_lib.training.calibration import Calibration, calibrate
@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 
 class Fitting:
-    def __init__(self, kind: Kind, tables: Tables, folder: Place) -> None:
+    def __init__(self, kind: Kind, tables: Tables, folder: AnyPath) -> None:
         self.kind = kind
         self.study = kind.study
         self.tables = tables
@@ -58,7 +58,7 @@ class Fitting:
         learner.fit(folds.train(fold), folds.held_out(fold), self.study.seed + fold, monitor)
         return learner, learner.logits(folds.to_calibrate(fold).inputs)
 
-    def each_fold(
+    def map_folds(
         self,
         settings: ModelSettings,
         fit: Callable[[int, RunMonitor], T],
@@ -67,7 +67,7 @@ class Fitting:
     ) -> list[T]:
         folds = range(first, self.folds.count)
         monitors = [monitor.for_fold(fold, self.folds.count) for fold in folds]
-        with self.kind.learner(settings, self.encoder).side_by_side(len(folds)) as fit_each:
+        with self.kind.learner(settings, self.encoder).fold_map(len(folds)) as fit_each:
             try:
                 return list(fit_each(fit, folds, monitors))
             except BaseException:
@@ -99,7 +99,7 @@ class Fitting:
             members = [name for name in self.study.models if name != ENSEMBLE]
         else:
             fit = partial(self._train_fold, model)
-            self.each_fold(self.settings_of(model), fit, monitor)
+            self.map_folds(self.settings_of(model), fit, monitor)
         logits = [self._held_out_logits(name) for name in members]
         calibration, metrics = self.calibrated(logits)
         tuned = {name: self.settings_of(name) for name in members}
@@ -111,20 +111,23 @@ class Fitting:
         write_json(self.folder / f"model-{model}.json", description)
         return metrics
 
-    def _note(self, model: str, fold: int, suffix: str) -> Place:
+    def _fold_file(self, model: str, fold: int, suffix: str) -> AnyPath:
         return self.folder / f"held-out-{model}-{fold}.{suffix}"
 
     def _held_out_logits(self, model: str) -> np.ndarray:
-        files = [self._note(model, fold, "npy") for fold in range(self.folds.count)]
+        files = [self._fold_file(model, fold, "npy") for fold in range(self.folds.count)]
         return np.concatenate([np.load(io.BytesIO(file.read_bytes())) for file in files])
 
     def _train_fold(self, model: str, fold: int, monitor: RunMonitor) -> None:
-        logits_file, curves_file = self._note(model, fold, "npy"), self._note(model, fold, "json")
+        logits_file, curves_file = (
+            self._fold_file(model, fold, "npy"),
+            self._fold_file(model, fold, "json"),
+        )
         if logits_file.is_file():
             for step, point in read_json(curves_file):
                 monitor.record(step, **point)
             return
-        monitor.checkpoint = self._note(model, fold, "checkpoint")
+        monitor.checkpoint = self._fold_file(model, fold, "checkpoint")
         learner, logits = self.fit_fold(self.settings_of(model), fold, monitor)
         write(weights_file(self.folder, model, fold, learner), learner.to_bytes())
         write_json(curves_file, monitor.curves)
@@ -135,7 +138,7 @@ class Fitting:
     def predictor(self, model: str) -> Predictor:
         return Predictor(self.folder, f"model-{model}.json")
 
-    def package(self, model: str, folder: Place) -> None:
+    def package(self, model: str, folder: AnyPath) -> None:
         """Copies out one model, and nothing that describes a patient."""
         members = read_json(self.folder / f"model-{model}.json")["members"]
         for part in ["encoder", *(f"members/{member}" for member in members)]:

@@ -11,16 +11,16 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.sources.files import stored_files
-from pipeline_lib.sources.listing import list_files
-from pipeline_lib.storage import Place, open_file, parquet_files, place, replacing
+from pipeline_lib.readers.files import stored_files
+from pipeline_lib.readers.listing import list_files
+from pipeline_lib.runtime.storage import AnyPath, as_path, open_file, parquet_files, replacing
 from pipeline_lib.study.base import is_location
 from pipeline_lib.study.load import Study
 
 SCORE_FILES = (".parquet", ".csv", "")
 
 
-def check_destination(out: Place, study: Study, suffixes: tuple[str, ...] = SCORE_FILES) -> None:
+def check_destination(out: AnyPath, study: Study, suffixes: tuple[str, ...] = SCORE_FILES) -> None:
     if out.is_dir():
         raise InputError(
             f"--out {out} is a folder. Name a file, such as {out / f'out{suffixes[0]}'}."
@@ -30,13 +30,13 @@ def check_destination(out: Place, study: Study, suffixes: tuple[str, ...] = SCOR
     target, locations = _real(out), list(_paths_in(study.model_dump(exclude={"scoring"})))
     among = any(
         f"{target}/".startswith(f"{source}/") or PurePath(target).match(source)
-        for source in map(_real, map(place, locations))
+        for source in map(_real, map(as_path, locations))
     )
     if among or (out.is_file() and target in map(_real, _files_at(locations))):
         raise InputError(f"--out {out} lies among the study's sources. Name another place.")
 
 
-def _files_at(locations: list[str]) -> Iterator[Place]:
+def _files_at(locations: list[str]) -> Iterator[AnyPath]:
     """A link or a deep glob reads files that lie elsewhere than its path says."""
     for location in locations:
         with suppress(InputError):  # another population's files need not be here
@@ -44,7 +44,7 @@ def _files_at(locations: list[str]) -> Iterator[Place]:
                 yield from stored_files(file)
 
 
-def _real(where: Place) -> str:
+def _real(where: AnyPath) -> str:
     return str(where.resolve() if isinstance(where, Path) else where)
 
 
@@ -56,7 +56,7 @@ def _paths_in(settings: Any) -> Iterator[str]:
         yield settings
 
 
-def publish(parts: Place, schema: pa.Schema, out: Place) -> None:
+def publish(parts: AnyPath, schema: pa.Schema, out: AnyPath) -> None:
     as_csv = out.suffix.lower() == ".csv"
     new_writer = pyarrow.csv.CSVWriter if as_csv else pq.ParquetWriter
     with replacing(out) as draft, new_writer(draft, schema) as writer:

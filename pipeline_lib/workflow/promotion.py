@@ -15,8 +15,8 @@ from pipeline_lib.tracking.registry import (
     SUCCEEDED,
     Registry,
 )
-from pipeline_lib.workflow.judging import Judge
-from pipeline_lib.workflow.plan import Plan
+from pipeline_lib.workflow.gate_checks import GateChecks
+from pipeline_lib.workflow.run_state import RunState
 
 DECISION, BY_HAND = "cohortline.promotion", "cohortline.by_hand"
 # The champion and the as-of date under which the decision was made.
@@ -25,7 +25,7 @@ PROMOTED, REPLACED, ROLLED_BACK = "promoted", "replaced", "rolled back"
 
 
 def decide(
-    plan: Plan, registry: Registry, number: int, metrics: dict
+    state: RunState, registry: Registry, number: int, metrics: dict
 ) -> tuple[dict[str, Any], bool]:
     """The decision, and whether this call made it.
 
@@ -33,9 +33,9 @@ def decide(
     somebody has put it aside by hand.
     """
     with registry.exclusively():
-        tags, study = registry.find(number).tags, plan.study
+        tags, study = registry.find(number).tags, state.study
         # The same tables on a later day make it as recent as that day.
-        as_of = max(tags.get(AS_OF, ""), str(plan.day))
+        as_of = max(tags.get(AS_OF, ""), str(state.day))
         if as_of != tags.get(AS_OF):
             registry.tag(number, AS_OF, as_of)
         champion = registry.aliases().get(CHAMPION)
@@ -50,10 +50,10 @@ def decide(
                 return decision, False
 
         # After a kill between the move and the note, the version is the champion already.
-        rival = tags.get(SUCCEEDED) if champion == number else champion
-        checks = _measured_checks(plan, registry, number, rival)
+        incumbent = tags.get(SUCCEEDED) if champion == number else champion
+        checks = _measured_checks(state, registry, number, incumbent)
         # A version that was registered by hand in MLflow has no as-of date.
-        if rival and as_of < (theirs := registry.find(rival).tags.get(AS_OF, "")):
+        if incumbent and as_of < (theirs := registry.find(incumbent).tags.get(AS_OF, "")):
             # A backfill is judged on the patients of its own day, which says little about today's.
             checks.append(Check(False, f"it is as of {as_of}, and the champion as of {theirs}"))
         checks += gate.meets_floors(study.promotion, metrics, study.with_role("external"))
@@ -65,7 +65,7 @@ def decide(
         registry.client.set_tag(run_id, "promotion", "promoted" if promoted else "refused")
         registry.client.set_tag(run_id, "promotion_reasons", "\n".join(reasons(decision)))
         if promoted:
-            registry.crown(number)
+            registry.set_champion(number)
         else:
             registry.set_alias(CHALLENGER, number)
         registry.tag(number, DECISION, json.dumps(decision))
@@ -78,22 +78,25 @@ def reasons(decision: dict[str, Any]) -> list[str]:
 
 
 def _measured_checks(
-    plan: Plan, registry: Registry, number: int, rival: int | str | None
+    state: RunState, registry: Registry, number: int, incumbent: int | str | None
 ) -> list[Check]:
-    if not plan.study.evaluated_populations:
+    if not state.study.evaluated_populations:
         return [Check(False, "there is no test split and no external population to judge it on")]
     with registry.predictor(registry.find(number)) as new:
-        judge = Judge(plan, new)
-        if not rival:
-            return judge.alone()
-        with registry.predictor(registry.find(rival)) as champion:
-            return [*judge.alone(), judge.beside(champion)]
+        gate_checks = GateChecks(state, new)
+        if not incumbent:
+            return gate_checks.alone()
+        with registry.predictor(registry.find(incumbent)) as champion:
+            return [*gate_checks.alone(), gate_checks.beside(champion)]
 
 
-def promote_by_hand(registry: Registry, wanted: str) -> dict[str, int | None]:
+def promote_by_hand(registry: Registry, alias_or_version: str) -> dict[str, int | None]:
     with registry.exclusively():
-        number, previous = int(registry.find(wanted).version), registry.aliases().get(CHAMPION)
-        registry.crown(number)
+        number, previous = (
+            int(registry.find(alias_or_version).version),
+            registry.aliases().get(CHAMPION),
+        )
+        registry.set_champion(number)
         registry.tag(number, BY_HAND, PROMOTED)
         if previous and previous != number:
             registry.tag(previous, BY_HAND, REPLACED)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import Kind, kind_of
-from pipeline_lib.predictor import Predictor
+from pipeline_lib.runtime.workspace import Workspace
+from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.study.load import Study
 from pipeline_lib.tracking.registry import Registry
 from pipeline_lib.tracking.tracker import Tracker
 from pipeline_lib.workflow.build import require_population
-from pipeline_lib.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class RegisteredModel:
 
 @contextmanager
 def registered_model(
-    study: Study, wanted: str, workspace: Workspace, population: str, role: str
+    study: Study, alias_or_version: str, workspace: Workspace, population: str, role: str
 ) -> Iterator[RegisteredModel]:
     """The populations come from the file, and all else from the study that the model holds.
 
@@ -33,7 +33,7 @@ def registered_model(
     require_population(study, population)
     tracker = Tracker(workspace, study.name)
     registry = Registry(tracker)
-    version = registry.find(wanted)
+    version = registry.find(alias_or_version)
     with registry.predictor(version) as predictor:
         if predictor.study.kind != study.kind:
             raise InputError(

@@ -11,53 +11,53 @@ from functools import cached_property
 from typing import Any
 
 from pipeline_lib import __version__
-from pipeline_lib.engine import Engine
 from pipeline_lib.evaluation.metrics import LOWER_IS_BETTER
 from pipeline_lib.kind import kind_of
 from pipeline_lib.privacy import held_out_metrics, masked
-from pipeline_lib.sources.tally import PRIVATE
-from pipeline_lib.storage import read_json
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.storage import read_json
+from pipeline_lib.runtime.workspace import fingerprint, source_code
+from pipeline_lib.sources.ingest.row_counts import PRIVATE
 from pipeline_lib.study.load import Study
 from pipeline_lib.study.models import ENSEMBLE, ModelSettings
 from pipeline_lib.tracking.monitor import RunMonitor
 from pipeline_lib.tracking.registry import AS_OF, CHAMPION, FINGERPRINT, STUDY_RUN, Registry
 from pipeline_lib.tracking.tracker import LOCK, PARENT, Tracker
 from pipeline_lib.workflow import promotion
-from pipeline_lib.workflow.cross_validation import cross_validate, deal_outer_folds, outer_fittings
-from pipeline_lib.workflow.evaluate import REPORT, RESULT, assess, log_findings
+from pipeline_lib.workflow.cross_validation import cross_validate, outer_fittings, write_outer_folds
+from pipeline_lib.workflow.evaluate import REPORT, RESULT, assess, log_results
 from pipeline_lib.workflow.fitting import Fitting
-from pipeline_lib.workflow.plan import Plan
-from pipeline_lib.workspace import fingerprint, source_code
+from pipeline_lib.workflow.run_state import RunState
 
 log = logging.getLogger(__name__)
 
 
 def run_study(study: Study, engine: Engine, as_of: date | None) -> dict[str, Any]:
     key = f"{study.name}-{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
-    plan = Plan(engine.workspace, key)
+    state = RunState(engine.workspace, key)
     with engine:
-        plan.start(study, as_of)
-        plan.build(study.labelled_populations, engine)
-    retrain = Retrain(plan)
-    with plan.workspace.lock(plan.key):
-        if retrain.prepare(lock=plan.key):
+        state.start(study, as_of)
+        state.build(study.labelled_populations, engine)
+    retrain = Retrain(state)
+    with state.workspace.lock(state.key):
+        if retrain.prepare(lock=state.key):
             for model in sorted(study.models, key=ENSEMBLE.__eq__):
                 retrain.train(model)
             retrain.evaluate()
             retrain.register()
         retrain.promote()
-    return plan.recall("result")
+    return state.load("result")
 
 
 class Retrain:
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.study = plan.study
-        self.kind = kind_of(plan.study)
-        folder = plan.workspace.folder("fits") / self.fingerprint
-        self.fitting = Fitting(self.kind, plan.tables[plan.study.development], folder)
+    def __init__(self, state: RunState) -> None:
+        self.state = state
+        self.study = state.study
+        self.kind = kind_of(state.study)
+        folder = state.workspace.folder("fits") / self.fingerprint
+        self.fitting = Fitting(self.kind, state.tables[state.study.development], folder)
         self.outer = outer_fittings(self.fitting)
-        self.tracker = Tracker(plan.workspace, plan.study.name)
+        self.tracker = Tracker(state.workspace, state.study.name)
         self.registry = Registry(self.tracker)
         self.tracker.close_orphans()
 
@@ -70,33 +70,33 @@ class Retrain:
                 self.study.populations[name].model_dump(include=reading),
                 [t.fingerprint for t in named.values()],
             ]
-            for name, named in self.plan.tables.items()
+            for name, named in self.state.tables.items()
         }
         elsewhere = {"populations", "dictionary", "description", "schedule", "scoring"}
         return fingerprint(tables, self.study.model_dump(exclude=elsewhere), source_code())
 
     @cached_property
     def run_id(self) -> str:
-        return self.plan.recall("run")
+        return self.state.load("run")
 
     def prepare(self, lock: str | None = None) -> bool:
         """Fits the encoder and opens the study's run. False if there is nothing new to train on."""
-        for population, tables in self.plan.tables.items():
+        for population, tables in self.state.tables.items():
             self.kind.require_complete(population, tables)
         if version := self.registry.trained_on(self.fingerprint):
             log.info(
                 "Version %s is of the same tables and settings, so nothing is trained.",
                 version.version,
             )
-            self.plan.note("version", int(version.version))
+            self.state.save("version", int(version.version))
             return False
         log.info("Fitting the vocabulary")
-        self.plan.note("fits", self.fingerprint)
-        with self.plan.workspace.lock(self.fingerprint):
+        self.state.save("fits", self.fingerprint)
+        with self.state.workspace.lock(self.fingerprint):
             self.fitting.prepare()
             folds = self.fitting.folds.count
             if self.outer:
-                deal_outer_folds(self.fitting, self.outer)
+                write_outer_folds(self.fitting, self.outer)
             for outer in self.outer:
                 outer.prepare()
 
@@ -104,12 +104,12 @@ class Retrain:
         run_id = self.tracker.start(
             self.study.name, tags | {"mlflow.note.content": self.study.description}
         )
-        self.plan.note("run", run_id)
-        with self.tracker.watching(run_id, finish=False):
+        self.state.save("run", run_id)
+        with self.tracker.active_run(run_id, finish=False):
             settings = self.study.model_dump(exclude={"populations", "description", "models"})
-            extra = {"models": list(self.study.models), "as_of": self.plan.as_of, "folds": folds}
+            extra = {"models": list(self.study.models), "as_of": self.state.as_of, "folds": folds}
             self.tracker.log_settings(run_id, settings | extra)
-            self.tracker.log_tables(run_id, self.plan.tables)
+            self.tracker.log_tables(run_id, self.state.tables)
             self.tracker.client.log_dict(run_id, self.study.model_dump(mode="json"), "study.yaml")
             self.tracker.client.log_dict(run_id, self._table_summaries(), "tables.json")
         return True
@@ -121,21 +121,21 @@ class Retrain:
             f"{population}/{name}": masked(
                 {k: v for k, v in table.summary.items() if k not in private}
             )
-            for population, tables in self.plan.tables.items()
+            for population, tables in self.state.tables.items()
             for name, table in tables.items()
             if table.summary
         }
 
     def train(self, model: str) -> str:
         """Returns the model's run."""
-        workspace, tracker, started = self.plan.workspace, self.tracker, time.monotonic()
-        lock = f"{self.plan.key}-{model}"
+        workspace, tracker, started = self.state.workspace, self.tracker, time.monotonic()
+        lock = f"{self.state.key}-{model}"
         # A second retrain of the same data waits at the second lock, and then finds the work done.
         with (
             workspace.lock(lock),
             workspace.lock(f"{self.fingerprint}-{model}"),
-            tracker.watching(self.run_id, finish=False),
-            tracker.watching(tracker.start(model, {PARENT: self.run_id, LOCK: lock})) as run_id,
+            tracker.active_run(self.run_id, finish=False),
+            tracker.active_run(tracker.start(model, {PARENT: self.run_id, LOCK: lock})) as run_id,
         ):
             tracker.log_tables(run_id, {self.study.development: self.fitting.tables})
             monitor = RunMonitor(tracker, run_id, model)
@@ -146,7 +146,7 @@ class Retrain:
                 outer.train(model, monitor.within(f"outer {number}"))
             seconds = time.monotonic() - started
             tracker.log_metrics(run_id, {"held_out": held_out_metrics(metrics), "seconds": seconds})
-            self.plan.note(f"trained-{model}", {"run_id": run_id, "held_out": metrics})
+            self.state.save(f"trained-{model}", {"run_id": run_id, "held_out": metrics})
         key = self.study.select_by
         log.info("Trained %s in %.0f s: held-out %s %.4f", model, seconds, key, metrics[key])
         return run_id
@@ -162,14 +162,14 @@ class Retrain:
 
     def evaluate(self) -> None:
         log.info("Evaluating")
-        with self.tracker.watching(self.run_id, finish=False):
-            trained = {model: self.plan.recall(f"trained-{model}") for model in self.study.models}
+        with self.tracker.active_run(self.run_id, finish=False):
+            trained = {model: self.state.load(f"trained-{model}") for model in self.study.models}
             key = self.study.select_by
             held_out = {model: record["held_out"][key] for model, record in trained.items()}
             best = (min if key in LOWER_IS_BETTER else max)(held_out, key=held_out.__getitem__)
             predictors = {model: self.fitting.predictor(model) for model in trained}
-            tables = self.plan.tables
-            findings = assess(
+            tables = self.state.tables
+            results = assess(
                 self.kind,
                 predictors,
                 best,
@@ -179,36 +179,36 @@ class Retrain:
             )
             runs = {model: record["run_id"] for model, record in trained.items()}
             selection = {"selection": {"by": key, "held_out": held_out}}
-            log_findings(findings, self.tracker, self.run_id, runs, selection)
-            self.plan.note("best", best)
+            log_results(results, self.tracker, self.run_id, runs, selection)
+            self.state.save("best", best)
 
     def register(self) -> None:
-        best = self.plan.recall("best")
-        with self.tracker.watching(self.run_id), self.plan.workspace.local_scratch() as scratch:
+        best = self.state.load("best")
+        with self.tracker.active_run(self.run_id), self.state.workspace.local_scratch() as scratch:
             self.fitting.package(best, scratch / "predictor")
             tags = {FINGERPRINT: self.fingerprint, STUDY_RUN: self.run_id, "model": best}
-            tags[AS_OF] = str(self.plan.day)
-            run_id = self.plan.recall(f"trained-{best}")["run_id"]
+            tags[AS_OF] = str(self.state.day)
+            run_id = self.state.load(f"trained-{best}")["run_id"]
             version = self.registry.register(scratch / "predictor", self.kind, run_id, tags)
-            self.plan.note("version", int(version.version))
+            self.state.save("version", int(version.version))
 
     def promote(self) -> bool:
         """True if this retrain has given the study a new champion."""
-        if self.plan.has("result"):  # the task was cleared, perhaps long after
+        if self.state.has("result"):  # the task was cleared, perhaps long after
             return False
-        number = self.plan.recall("version")
+        number = self.state.load("version")
         run_id = self.registry.find(number).tags[STUDY_RUN]
-        with self.plan.workspace.local_scratch() as scratch:
+        with self.state.workspace.local_scratch() as scratch:
             self.tracker.client.download_artifacts(run_id, RESULT, str(scratch))
             result = read_json(scratch / RESULT)
         metrics = result["metrics"][result["best"]]
-        decision, fresh = promotion.decide(self.plan, self.registry, number, metrics)
+        decision, fresh = promotion.decide(self.state, self.registry, number, metrics)
         alias = {version: alias for alias, version in sorted(self.registry.aliases().items())}.get(
             number
         )
         # The workspace may have been moved since the result was written.
         result["report"] = self.tracker.artifact_address(run_id, REPORT)
-        self.plan.note(
+        self.state.save(
             "result", result | {"version": number, "alias": alias, "promotion": decision}
         )
-        return alias == CHAMPION and decision["promoted"] and (fresh or self.plan.has("run"))
+        return alias == CHAMPION and decision["promoted"] and (fresh or self.state.has("run"))

@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 from pydantic_core import to_json
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from pipeline_lib.engine import Engine
 from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.drift import Profile, added, drift
 from pipeline_lib.kind import Kind
-from pipeline_lib.predictor import Predictor
 from pipeline_lib.privacy import masked
-from pipeline_lib.storage import Place, copy_folder, place, read_parquet
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.storage import AnyPath, as_path, copy_folder, read_parquet
+from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.study.load import Study
 from pipeline_lib.workflow.build import build_populations
 from pipeline_lib.workflow.output import check_destination, publish
@@ -32,7 +32,7 @@ ROWS_TO_JUDGE_UNKNOWN = 30
 
 
 @lru_cache(maxsize=1)
-def _predictor_in(folder: Place) -> Predictor:
+def _predictor_in(folder: AnyPath) -> Predictor:
     """Once in each worker process."""
     return Predictor(folder)
 
@@ -40,7 +40,7 @@ def _predictor_in(folder: Place) -> Predictor:
 @dataclass(frozen=True)
 class _Job:
     kind: Kind
-    folder: Place
+    folder: AnyPath
     version: int
     population: str
     reasons: int
@@ -73,21 +73,23 @@ class _Job:
 def score_population(
     study: Study,
     population: str,
-    wanted: str,
-    out: Place | None,
+    alias_or_version: str,
+    out: AnyPath | None,
     engine: Engine,
     as_of: date | None,
     reasons: int = 0,
 ) -> dict[str, Any]:
     """Without `out`, as the DAG calls it: into the study's folder, as of the latest day it can."""
-    with registered_model(study, wanted, engine.workspace, population, "scoring") as model:
+    with registered_model(
+        study, alias_or_version, engine.workspace, population, "scoring"
+    ) as model:
         if out is None:
             as_of = model.kind.latest_as_of(population, engine, as_of or date.today())
-            folder = place(study.scoring.folder or engine.workspace.folder("scores"))
+            folder = as_path(study.scoring.folder or engine.workspace.folder("scores"))
             out = folder / f"{study.name}/{population}/{as_of}-v{model.version}.parquet"
         check_destination(out, study)
         tracker, tags = model.tracker, {"model_version": str(model.version)}
-        with tracker.watching(tracker.start(f"scoring {population}", tags)) as run_id:
+        with tracker.active_run(tracker.start(f"scoring {population}", tags)) as run_id:
             tracker.log_settings(
                 run_id, {"population": population, "as_of": as_of, "out": str(out)}
             )
@@ -98,13 +100,13 @@ def score_population(
 
 
 def _score(
-    job: _Job, model: RegisteredModel, run_id: str, engine: Engine, as_of: date | None, out: Place
+    job: _Job, model: RegisteredModel, run_id: str, engine: Engine, as_of: date | None, out: AnyPath
 ) -> dict[str, Any]:
     kind, tracker, population = model.kind, model.tracker, job.population
     tables = build_populations(kind, [population], engine, as_of)[population]
     kind.require_complete(population, tables)
     tracker.log_tables(run_id, {population: tables})
-    parts, facts = kind.to_score(engine, tables, bool(job.reasons))
+    parts, facts = kind.rows_to_score(engine, tables, bool(job.reasons))
     with engine.workspace.scratch() as scratch:
         copy_folder(job.folder, scratch / "model")
         job = replace(job, folder=scratch / "model")
@@ -147,7 +149,7 @@ def _score(
 def _require_known(model: RegisteredModel, population: str, profile: Profile) -> None:
     """A model reads an unknown code as no code, and so as good health."""
     then, now = map(model.predictor.encoder.unknown_share, (model.predictor.profile, profile))
-    if now > then + model.kind.study.scoring.most_unknown:
+    if now > then + model.kind.study.scoring.unknown_limit:
         raise InputError(
             f"In '{population}', {now:.0%} of its codes or words are unknown to the model, against "
             f"{then:.0%} in training, so the scores would be wrong. Nothing is published. Check "

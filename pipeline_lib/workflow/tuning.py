@@ -46,13 +46,13 @@ def tune(fitting: Fitting, model: str, parent: RunMonitor, lock: str) -> ModelSe
             trial.suggest_categorical(key, choices)
         name = f"{parent.title}, trial {trial.number + 1}"
         run_id = tracker.start(name, {PARENT: parent.run_id, LOCK: lock})
-        with tracker.watching(run_id):
+        with tracker.active_run(run_id):
             tracker.log_settings(run_id, changes(trial.params))
             settings = defaults.changed(changes(trial.params))
             fit = partial(fitting.fit_fold, settings)
             try:
                 fits = [fit(0, _TrialMonitor(tracker, run_id, name, trial=trial))]
-                fits += fitting.each_fold(settings, fit, RunMonitor(tracker, run_id, name), first=1)
+                fits += fitting.map_folds(settings, fit, RunMonitor(tracker, run_id, name), first=1)
             except optuna.TrialPruned:
                 tracker.client.set_tag(run_id, "pruned", True)
             else:

@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
-from pipeline_lib.engine import Engine, s3a_settings
-from pipeline_lib.workspace import Workspace
+from pipeline_lib.runtime.engine import Engine, s3a_settings
+from pipeline_lib.runtime.workspace import Workspace
 from tests.helpers import (
     ROOT,
     Project,

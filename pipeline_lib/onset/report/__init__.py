@@ -2,7 +2,7 @@
 
 from pipeline_lib.onset.report import explanations, performance, populations
 from pipeline_lib.report.html import Section, bullets
-from pipeline_lib.report.run import Findings, leaderboard
+from pipeline_lib.report.run import RunResults, leaderboard
 
 METRICS = ["auroc", "auprc", "prevalence", "brier", "calibration_slope", "observed_expected"]
 LIMITS = [
@@ -12,17 +12,17 @@ LIMITS = [
 ]
 
 
-def sections(findings: Findings) -> list[Section]:
+def sections(results: RunResults) -> list[Section]:
     return [
-        populations.question(findings),
-        populations.attrition(findings),
-        populations.description(findings),
-        leaderboard(findings, METRICS),
-        performance.plots(findings),
-        performance.in_use(findings),
-        performance.subgroups(findings),
-        performance.leak_checks(findings),
-        explanations.top_features(findings),
-        explanations.attention(findings),
+        populations.question(results),
+        populations.attrition(results),
+        populations.description(results),
+        leaderboard(results, METRICS),
+        performance.plots(results),
+        performance.in_use(results),
+        performance.subgroups(results),
+        performance.leak_checks(results),
+        explanations.top_features(results),
+        explanations.attention(results),
         Section("Limits").add(bullets(LIMITS)),
     ]

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 from markupsafe import Markup
 
-from pipeline_lib.onset.attention import Heatmaps, heatmaps
-from pipeline_lib.onset.contributions import contributions
-from pipeline_lib.onset.features import Histories, Vocabulary
+from pipeline_lib.onset.explanations.attention import Heatmaps, heatmaps
+from pipeline_lib.onset.explanations.contributions import contributions
+from pipeline_lib.onset.features.vocabulary import Histories, Vocabulary
 from pipeline_lib.onset.report.performance import with_cases
-from pipeline_lib.privacy import FEW
+from pipeline_lib.privacy import SMALL_COUNT
 from pipeline_lib.report.html import Section, heading, side_by_side, table, tag
 from pipeline_lib.report.plots import binned, curves, heatmap
-from pipeline_lib.report.run import Findings
+from pipeline_lib.report.run import RunResults
 
 SAMPLE = 400
 
@@ -21,18 +21,20 @@ def _some(inputs: Histories, rows: np.ndarray, size: int = SAMPLE) -> Histories:
     return inputs.take(np.sort(np.random.default_rng(0).permutation(rows)[:size]))
 
 
-def top_features(findings: Findings) -> Section:
+def top_features(results: RunResults) -> Section:
     section = Section("What each model relies on")
-    for name, assessment in list(findings.showable.items())[:1]:
+    for name, assessment in list(results.showable.items())[:1]:
         tables = []
-        for model, predictor in findings.predictors.items():
+        for model, predictor in results.predictors.items():
             riskiest = np.argsort(-assessment.scores[model].probabilities[:, 1], kind="stable")
             tenth = riskiest[: max(len(riskiest) // 10, 100)]
             found = contributions(predictor, _some(assessment.on.examples.inputs, tenth))
             holders, totals = np.bincount(found.tokens), np.bincount(found.tokens, found.effects)
-            order = [token for token in np.argsort(-totals, kind="stable") if holders[token] > FEW][
-                :10
-            ]
+            order = [
+                token
+                for token in np.argsort(-totals, kind="stable")
+                if holders[token] > SMALL_COUNT
+            ][:10]
             rows = [
                 [predictor.encoder.name(t)[:56], f"{np.exp(totals[t] / holders[t]):.2f}"]
                 for t in order
@@ -57,11 +59,11 @@ def slice_heatmaps(maps: Heatmaps, encoder: Vocabulary, patients: np.ndarray) ->
         )
 
 
-def attention(findings: Findings) -> Section:
+def attention(results: RunResults) -> Section:
     section = Section("Where SAVEHR looks")
-    savehr = [p for p in findings.predictors.values() if p.study.models[p.name].model == "savehr"]
-    savehr = [*savehr, findings.model][:1]
-    for name, assessment in with_cases(findings).items():
+    savehr = [p for p in results.predictors.values() if p.study.models[p.name].model == "savehr"]
+    savehr = [*savehr, results.model][:1]
+    for name, assessment in with_cases(results).items():
         examples, encoder = assessment.on.examples, savehr[0].encoder
         cases = _some(examples.inputs, np.flatnonzero(examples.labels), 2000)
         if "/" in name or not (maps := heatmaps(savehr[0], cases)):

@@ -10,10 +10,18 @@ from pipeline_lib.evaluation import clinical
 from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.evaluation.bootstrap import resample
 from pipeline_lib.evaluation.metrics import RiskScores
-from pipeline_lib.privacy import FEW, MASK, WITHHELD, about_parts, hidden_parts, is_few, rounded
+from pipeline_lib.privacy import (
+    MASK,
+    SMALL_COUNT,
+    WITHHELD,
+    hidden_parts,
+    is_small_count,
+    rounded,
+    rounded_parts,
+)
 from pipeline_lib.report.html import NOT_ESTIMABLE, Section, heading, number, side_by_side, table
 from pipeline_lib.report.plots import binned, curves
-from pipeline_lib.report.run import Findings, key_of, title_of
+from pipeline_lib.report.run import RunResults, key_of, title_of
 
 TOP_SHARES = [0.01, 0.05, 0.1]
 AGE_BANDS = [0, 18, 40, 50, 60, 70, 80]
@@ -22,11 +30,11 @@ LEAK = 0.6  # an AUROC that the index date has no business reaching
 CALIBRATED = (0.9, 1.1)
 
 
-def with_cases(findings: Findings) -> dict[str, Assessment]:
+def with_cases(results: RunResults) -> dict[str, Assessment]:
     return {
         name: assessment
-        for name, assessment in findings.assessments.items()
-        if FEW < assessment.on.facts["cases"] < assessment.on.facts["rows"] - FEW
+        for name, assessment in results.assessments.items()
+        if SMALL_COUNT < assessment.on.facts["cases"] < assessment.on.facts["rows"] - SMALL_COUNT
     }
 
 
@@ -40,19 +48,19 @@ def _halves(assessment: Assessment) -> np.ndarray:
     return pc.dictionary_encode(assessment.on.examples.groups).indices.to_numpy() % 2 == 0
 
 
-def plots(findings: Findings) -> Section:
+def plots(results: RunResults) -> Section:
     section = Section("Discrimination and calibration")
-    for name, assessment in findings.assessments.items():
+    for name, assessment in results.assessments.items():
         if assessment.on.facts["cases"] < ENOUGH_CASES:
             section.cautions.append(
                 f"{name} has fewer than {ENOUGH_CASES} cases, so its figures are rough."
             )
-    for name, assessment in with_cases(findings).items():
-        section.add(heading(name), side_by_side(_plots(assessment, findings.best)))
+    for name, assessment in with_cases(results).items():
+        section.add(heading(name), side_by_side(_plots(assessment, results.best)))
         for metric in ("calibration_slope", "observed_expected") if "/" not in name else ():
-            interval = assessment.resamples.interval(findings.best, metric)
+            interval = assessment.resamples.interval(results.best, metric)
             if interval and (interval[1] < CALIBRATED[0] or interval[0] > CALIBRATED[1]):
-                value = number(assessment.metrics[findings.best][metric], form=".2f")
+                value = number(assessment.metrics[results.best][metric], form=".2f")
                 section.cautions.append(
                     f"On {name}, {title_of(metric)} is {value}. Recalibrate before use."
                 )
@@ -107,27 +115,27 @@ def _plots(assessment: Assessment, best: str) -> list[Markup]:
     ]
 
 
-def in_use(findings: Findings) -> Section:
-    section, top, lines = Section(f"{findings.best} in use"), [], []
-    for name, assessment in with_cases(findings).items():
-        scores = _scores(assessment, findings.best)
+def in_use(results: RunResults) -> Section:
+    section, top, lines = Section(f"{results.best} in use"), [], []
+    for name, assessment in with_cases(results).items():
+        scores = _scores(assessment, results.best)
         for share in TOP_SHARES:
             cases, ppv, sensitivity = clinical.in_top(scores, share)
-            figures = [f"{MASK} cases", ""] if is_few(cases) else [ppv, sensitivity]
+            figures = [f"{MASK} cases", ""] if is_small_count(cases) else [ppv, sensitivity]
             top.append([name, f"top {share:.0%}", *figures])
-            if not is_few(cases):
+            if not is_small_count(cases):
                 top_metrics = rounded({"ppv": ppv, "sensitivity": sensitivity})
                 section.metrics[f"{name}/top_{share * 100:.0f}"] = top_metrics
         external = name != "test" and "/" not in name
         if external and (found := clinical.recalibration(scores, _halves(assessment))):
             (intercept, slope), after = found[0], found[1].metrics()
-            before = assessment.metrics[findings.best]
+            before = assessment.metrics[results.best]
             changes = [
                 f"{number(before[m], form='.4g')} → {number(after[m], form='.4g')}"
                 for m in ("brier", "observed_expected")
             ]
             line = f"intercept: {intercept:.3f}, slope: {slope:.3f}"
-            line = f"version: {findings.version or 'N'}, {line}"
+            line = f"version: {results.version or 'N'}, {line}"
             lines.append([name, f"{{{line}}}", *changes])
             section.metrics[f"{name}/recalibration"] = {"intercept": intercept, "slope": slope}
     section.add(table(["on", "highest risks", "PPV", "sensitivity"], top))
@@ -135,7 +143,7 @@ def in_use(findings: Findings) -> Section:
         section.add(
             heading("Recalibration"),
             "Put this in the study file as the population's recalibration, and scoring applies it. "
-            + ("" if findings.version else "N is the version that this run registers. ")
+            + ("" if results.version else "N is the version that this run registers. ")
             + "After the arrow, each half of the patients is corrected by the other half's fit.",
             table(["on", "recalibration", "Brier", "observed / expected"], lines),
         )
@@ -153,11 +161,11 @@ def _groupings(assessment: Assessment) -> list[dict[str, np.ndarray]]:
     ]
 
 
-def subgroups(findings: Findings) -> Section:
+def subgroups(results: RunResults) -> Section:
     section, metrics = Section("Subgroups"), ["auroc", "auprc", "prevalence", "observed_expected"]
-    for name, assessment in with_cases(findings).items():
+    for name, assessment in with_cases(results).items():
         everyone, groups, rows = (
-            _scores(assessment, findings.best),
+            _scores(assessment, results.best),
             assessment.on.examples.groups,
             [],
         )
@@ -165,9 +173,9 @@ def subgroups(findings: Findings) -> Section:
             sizes = {group: int(mask.sum()) for group, mask in grouping.items()}
             cases = {group: int(everyone.labels[mask].sum()) for group, mask in grouping.items()}
             hidden = hidden_parts(cases) | hidden_parts({g: sizes[g] - cases[g] for g in sizes})
-            counts = about_parts(sizes), about_parts(cases)
+            counts = rounded_parts(sizes), rounded_parts(cases)
             for group, mask in grouping.items():
-                if sizes[group] <= FEW:
+                if sizes[group] <= SMALL_COUNT:
                     continue
                 rows.append([group, *(texts[group] for texts in counts)])
                 if not cases[group] or group in hidden:
@@ -184,9 +192,9 @@ def subgroups(findings: Findings) -> Section:
     return section
 
 
-def leak_checks(findings: Findings) -> Section:
+def leak_checks(results: RunResults) -> Section:
     section, rows = Section("Leak checks"), []
-    for name, assessment in with_cases(findings).items():
+    for name, assessment in with_cases(results).items():
         people, examples = assessment.on.rows, assessment.on.examples
         alone = {
             column: clinical.auroc_alone(
@@ -197,7 +205,7 @@ def leak_checks(findings: Findings) -> Section:
             )
             for column in ("index_date", "encounters")
         }
-        model = assessment.metrics[findings.best]["auroc"]
+        model = assessment.metrics[results.best]["auroc"]
         rows.append([name, model, *alone.values()])
         section.metrics[f"{name}/auroc_alone"] = rounded(alone)
         if alone["index_date"] > LEAK:
@@ -212,5 +220,5 @@ def leak_checks(findings: Findings) -> Section:
         "The AUROC of one variable alone. If the index date predicts the label, the model can "
         "score by telling eras apart. If the number of encounters does as well as the model, it "
         "may only have learnt who is seen often.",
-        table(["on", findings.best, "index date alone", "encounters alone"], rows),
+        table(["on", results.best, "index date alone", "encounters alone"], rows),
     )

@@ -6,20 +6,20 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from pipeline_lib.evaluation.assessment import Assessment
-from pipeline_lib.onset.attrition import attrition_steps
+from pipeline_lib.onset.cohorts.attrition import attrition_steps
 from pipeline_lib.onset.stages import PROSPECTIVE
-from pipeline_lib.privacy import FEW, about_parts, is_few
+from pipeline_lib.privacy import SMALL_COUNT, is_small_count, rounded_parts
+from pipeline_lib.readers.values import value_counts
 from pipeline_lib.report.html import Section, heading, side_by_side, table, tag
 from pipeline_lib.report.plots import COLOURS, GREY, plot
-from pipeline_lib.report.run import Findings
-from pipeline_lib.sources.values import value_counts
+from pipeline_lib.report.run import RunResults
 from pipeline_lib.study.onset import OnsetStudy
 
 MUCH_UNKNOWN = 0.1
 
 
-def question(findings: Findings) -> Section:
-    study: OnsetStudy = findings.kind.study
+def question(results: RunResults) -> Section:
+    study: OnsetStudy = results.kind.study
     windows, rules, confirm = study.windows, study.eligibility, study.outcome.confirm
     section = Section("Question").add(*filter(None, [study.description]))
     section.add(
@@ -63,7 +63,7 @@ def _draw_windows(axes: Axes, study: OnsetStudy) -> None:
     axes.spines["left"].set_visible(False)
 
 
-def attrition(findings: Findings) -> Section:
+def attrition(results: RunResults) -> Section:
     def diagram(population: str, steps: list[tuple[str, str, str]]) -> Markup:
         lines = [
             tag(
@@ -78,18 +78,18 @@ def attrition(findings: Findings) -> Section:
 
     diagrams = [
         diagram(population, attrition_steps(cohort))
-        for population, tables in findings.tables.items()
+        for population, tables in results.tables.items()
         for cohort in tables.values()
         if cohort.name == "cohort"
     ]
     section = Section("Attrition").add(side_by_side(diagrams))
-    for population, tables in findings.tables.items():
+    for population, tables in results.tables.items():
         if "enrolment" not in tables:
             section.add(
                 f"{population} has no enrolment, so nobody there is lost to follow-up: a patient "
                 "who leaves counts as a non-case, and risks are too low by as many as leave."
             )
-    if any("enrolment" in tables for tables in findings.tables.values()):
+    if any("enrolment" in tables for tables in results.tables.values()):
         section.add(
             "A patient whose enrolment ends before their label is known is lost to follow-up. The "
             "others are weighted to stand in for them, in fitting and in every figure."
@@ -97,26 +97,26 @@ def attrition(findings: Findings) -> Section:
     return section
 
 
-def description(findings: Findings) -> Section:
+def description(results: RunResults) -> Section:
     section, prefix = Section("Populations"), PROSPECTIVE
     cohorts = {
         name: tables.get(prefix + "cohort", tables["cohort"]).read(
             ["label", "age", "sex", "race", "encounters"]
         )
-        for name, tables in findings.tables.items()
+        for name, tables in results.tables.items()
     }
     columns = {}
     for name, cohort in cohorts.items():
         is_case = cohort["label"].to_numpy() == 1
         parts = {"cases": cohort.filter(is_case), "others": cohort.filter(~is_case)}
-        for title, size in about_parts({k: len(people) for k, people in parts.items()}).items():
+        for title, size in rounded_parts({k: len(people) for k, people in parts.items()}).items():
             columns[f"{name}, {title}"] = {"patients": size} | _describe(parts[title])
     facts = list(dict.fromkeys(fact for column in columns.values() for fact in column))
     section.add(
         table(["", *columns], [[f, *(c.get(f, "") for c in columns.values())] for f in facts])
     )
 
-    sets = {name: one for name, one in findings.showable.items() if "/" not in name}
+    sets = {name: one for name, one in results.showable.items() if "/" not in name}
     for name, assessment in sets.items():
         unknown = float(assessment.on.examples.inputs.unknown_shares.mean())
         section.metrics[f"{name}/unknown_share"] = unknown
@@ -130,14 +130,14 @@ def description(findings: Findings) -> Section:
         if name != "test":
             section.add(
                 heading(f"Codes that shift most, from training to {name}"),
-                _shift(findings, assessment),
+                _shift(results, assessment),
             )
     return section
 
 
 def _describe(people: pa.Table) -> dict[str, str]:
     facts: dict[str, str] = {}
-    if len(people) <= FEW:
+    if len(people) <= SMALL_COUNT:
         return facts
     for name in ("age", "encounters"):
         values = people[name].to_numpy()
@@ -145,16 +145,16 @@ def _describe(people: pa.Table) -> dict[str, str]:
     for name in ("sex", "race"):
         counts = value_counts(people[name].fill_null("unknown"))
         # A rare value may be free text, and so is not named.
-        rare = sum(count for count in counts.values() if is_few(count))
-        counts = {k: n for k, n in sorted(counts.items()) if n > FEW} | (
+        rare = sum(count for count in counts.values() if is_small_count(count))
+        counts = {k: n for k, n in sorted(counts.items()) if n > SMALL_COUNT} | (
             {"rarer values": rare} if rare else {}
         )
-        facts |= {f"{name}: {value}": text for value, text in about_parts(counts).items()}
+        facts |= {f"{name}: {value}": text for value, text in rounded_parts(counts).items()}
     return facts
 
 
-def _shift(findings: Findings, assessment: Assessment) -> Markup:
-    encoder, inputs = findings.model.encoder, assessment.on.examples.inputs
+def _shift(results: RunResults, assessment: Assessment) -> Markup:
+    encoder, inputs = results.model.encoder, assessment.on.examples.inputs
     holders = np.bincount(inputs.totals().indices, minlength=len(encoder.tokens))
     before, after = np.array(encoder.prevalences), holders / len(inputs)
     spread = np.sqrt((before * (1 - before) + after * (1 - after)) / 2).clip(1e-9)
@@ -162,7 +162,7 @@ def _shift(findings: Findings, assessment: Assessment) -> Markup:
     order = [
         at
         for at in np.argsort(-abs(shifts))
-        if at >= encoder.demographics and not is_few(holders[at])
+        if at >= encoder.demographics and not is_small_count(holders[at])
     ]
     rows = [
         [encoder.name(at), f"{before[at]:.1%}", f"{after[at]:.1%}", f"{shifts[at]:+.2f}"]

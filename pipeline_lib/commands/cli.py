@@ -1,0 +1,145 @@
+"""The command line. It imports nothing heavy until a command has been chosen."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from datetime import date
+from pathlib import Path
+from pkgutil import resolve_name
+
+from pipeline_lib import __version__
+from pipeline_lib.commands.console import console
+from pipeline_lib.errors import InputError
+
+
+def day(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a date such as 2019-01-01") from None
+
+
+def count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument(
+        "--workspace",
+        default=os.environ.get("COHORTLINE_WORKSPACE") or "workspace",
+        metavar="FOLDER",
+        help="holds tables, models and MLflow (default: $COHORTLINE_WORKSPACE, or ./workspace)",
+    )
+    common.add_argument("--json", action="store_true", help="print one JSON value")
+
+    engine = argparse.ArgumentParser(add_help=False)
+    engine.add_argument(
+        "--engine",
+        default="embedded",
+        help="embedded (the default; needs no Java), spark, a master URL or an sc:// URL",
+    )
+    engine.add_argument("--as-of", type=day, metavar="DATE", help="hide events from this day on")
+
+    study = argparse.ArgumentParser(add_help=False)
+    study.add_argument("study", type=Path, help="a study file")
+
+    population = argparse.ArgumentParser(add_help=False)
+    population.add_argument(
+        "--population", required=True, metavar="NAME", help="as in the study file"
+    )
+
+    model = argparse.ArgumentParser(add_help=False, parents=[population])
+    model.add_argument(
+        "--model", default="champion", help="an alias or version (default: champion)"
+    )
+
+    parser = argparse.ArgumentParser(
+        prog="cohortline",
+        description="Clinical prediction from coded records and Chinese notes. "
+        "For research; not a medical device.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(
+        handler: str, text: str, *parents: argparse.ArgumentParser
+    ) -> argparse.ArgumentParser:
+        name = handler.partition(":")[2]
+        added = commands.add_parser(name, help=text, description=text, parents=[*parents, common])
+        added.set_defaults(handler=handler)
+        return added
+
+    demo = command("demo:demo", "Simulate populations and run a study of each kind.", engine)
+    simulate = command("demo:simulate", "Write simulated populations and notes.")
+    simulate.add_argument("folder", type=Path, nargs="?", default=Path("data/simulated"))
+    for each in (demo, simulate):
+        each.add_argument("--patients", type=count, default=50_000, help="in the first population")
+        each.add_argument("--notes", type=count, default=3_000, help="in the first clinic")
+        each.add_argument("--seed", type=count, default=0)
+
+    init = command("init:init", "Write a starter study.")
+    init.add_argument("study", type=Path, nargs="?", default=Path("study.yaml"))
+    init.add_argument("--kind", choices=["onset", "notes"], default="onset")
+
+    command("data:check", "Validate a study and look at its sources.", study)
+    build = command("data:build", "Run the data stages.", engine)
+    build.add_argument("studies", type=Path, nargs="+", metavar="study")
+    command("models:run", "Build, train, evaluate and register.", study, engine)
+    command("models:evaluate", "Measure a registered model on a population.", study, model, engine)
+    score = command(
+        "models:score", "Score everyone eligible in a population.", study, model, engine
+    )
+    score.add_argument("--out", required=True, metavar="PATH", help=".parquet or .csv")
+    score.add_argument(
+        "--reasons",
+        type=count,
+        default=0,
+        metavar="N",
+        help="add each one's top N codes or phrases",
+    )
+    explain = command(
+        "models:explain", "Explain one patient's or record's score.", study, model, engine
+    )
+    explain.add_argument("--id", required=True)
+    promote = command(
+        "operations:promote", "Make a version the champion, whatever the gate said.", study
+    )
+    promote.add_argument(
+        "--model", default="challenger", help="an alias or version (default: challenger)"
+    )
+    command("operations:rollback", "Go back to the champion before this one.", study)
+    clean = command("operations:clean", "Remove superseded tables from the workspace.")
+    clean.add_argument("--dry-run", action="store_true", help="only list them")
+    dictionary = command("data:dictionary", "Write the mined dictionary for review.", study, engine)
+    dictionary.add_argument("--out", required=True, metavar="PATH", help="a .tsv file")
+    export = command(
+        "data:export", "Write a cohort in the MEDS label schema.", study, population, engine
+    )
+    export.add_argument("--out", required=True, metavar="PATH", help="a .parquet file")
+    ui = command("ui:ui", "Open MLflow's UI on loopback.")
+    ui.add_argument("--port", type=count, default=5000)
+    return parser
+
+
+def _require_apart(out: Path, study: Path) -> None:
+    if out.expanduser().resolve() == study.resolve():
+        raise InputError(f"--out {out} is the study file. Name another place.")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = _parser().parse_args(arguments)
+    with console():
+        if {"out", "study"} <= vars(options).keys():
+            _require_apart(Path(options.out), options.study)
+        # Whatever a library prints must not end up in the result.
+        with redirect_stdout(sys.stderr):
+            value, text = resolve_name(f"pipeline_lib.commands.{options.handler}")(options)
+        encoding = sys.stdout.encoding or "utf-8"
+        printable = text.encode(encoding, "backslashreplace").decode(encoding)
+        print(json.dumps(value, allow_nan=False) if options.json else printable)

@@ -1,0 +1,61 @@
+"""Signs that a corpus's labels are not what a model should learn from."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline_lib.study.notes import NotesPopulation, NotesStudy
+from pipeline_lib.terminology.labels import is_placeholder
+
+MAX_SHARE_NAMED = 0.5
+MAX_LABELS = 1000
+
+
+def share_naming_their_label(records: pa.Table) -> float:
+    """Of the labelled records, the share whose text holds the label's name."""
+    labelled = records.select(["label", "text"]).drop_null()
+    groups = labelled.group_by("label").aggregate([("text", "list")])
+    named = 0
+    for label, texts in zip(groups["label"].to_pylist(), groups["text_list"], strict=True):
+        if pattern := _name_in(label):
+            named += pc.match_substring_regex(texts.values, pattern).true_count
+    return named / max(len(labelled), 1)
+
+
+def _name_in(label: str) -> str | None:
+    """A pattern for 哮喘 from `J45.9 哮喘(急性)`. A number or one letter is anywhere by chance."""
+    name = re.sub(r"^[a-z]\d\d[\d.x]*\s*(?=[^\d.x])|(?<=..)\(.*\)$", "", label.lower()).strip()
+    if len(name) < 2 or not any(map(str.isalpha, name)):
+        return None
+    literal = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", name)
+    return f"(^|[^a-z]){literal}($|[^a-z])" if name.isascii() else literal
+
+
+def label_problems(study: NotesStudy, name: str, counts: Mapping[str, int]) -> list[str]:
+    population = study.populations[name]
+    problems = [_placeholder_question(population, counts), _too_many(study, population, counts)]
+    return list(filter(None, problems))
+
+
+def _too_many(study: NotesStudy, population: NotesPopulation, labels: Iterable[str]) -> str | None:
+    count = len(study.labels.only or {population.label_map.get(one, one) for one in labels})
+    if population.role != "development" or min(count, study.labels.top or count) <= MAX_LABELS:
+        return None
+    return (
+        f"There are {count:,} labels, and the limit is {MAX_LABELS:,}. Is the column free text? "
+        "Keep the commonest with `labels.top`, or merge them with `label_map`."
+    )
+
+
+def _placeholder_question(population: NotesPopulation, counts: Mapping[str, int]) -> str | None:
+    """Files often write -1 for a record that nobody labelled."""
+    label = max(sorted(counts), key=counts.__getitem__, default="")
+    if population.role == "scoring" or label in population.label_map or not is_placeholder(label):
+        return None
+    return (
+        f"The commonest label is '{label}'. Does it mean that a record has no label? If so, write "
+        f'`label_map: {{"{label}": null}}` under the population. If it is a real label, write '
+        f'`label_map: {{"{label}": "{label}"}}`.'
+    )

@@ -1,0 +1,155 @@
+"""The data stages of a notes study: ingest, dictionary and corpus."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property, partial
+from importlib.metadata import version
+from importlib.util import find_spec
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from pipeline_lib.errors import InputError
+from pipeline_lib.notes.corpus.dictionary import build_dictionary
+from pipeline_lib.notes.corpus.segment import segmenter_for
+from pipeline_lib.readers.values import value_counts
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.storage import (
+    AnyPath,
+    open_file,
+    parquet_writer,
+    read_parquet,
+    row_groups,
+    write_parquet,
+)
+from pipeline_lib.runtime.workspace import Summary, Table
+from pipeline_lib.sources.ingest.stage import ingest
+from pipeline_lib.sources.notes.records import records_source
+from pipeline_lib.sources.validation import schema
+from pipeline_lib.study.base import Split
+from pipeline_lib.study.notes import NotesStudy
+from pipeline_lib.training.splits import out_of_period, split_of
+
+COLUMNS = ["id", "label", "split", "patient", "text"]
+CORPUS = schema(**dict.fromkeys(COLUMNS, "str"), tokens=pa.list_(pa.string()))
+BATCH_RECORDS = 16_384
+# These are cut in less time than worker processes take to start.
+FEW_RECORDS = 50_000
+
+
+def with_splits(records: DataFrame, split: Split, role: str, by_patient: bool) -> DataFrame:
+    """By patient where there is one, otherwise by text.
+
+    Two patients may share a text, such as a bare template. It stays in the first of train,
+    validation and test that has it, and its other copies are left out.
+    """
+    records = records.withColumn("split", split_of(F.coalesce("patient", "text"), split, role))
+    records = records.where(~out_of_period(F.col("split"), F.col("date"), split))
+    if not by_patient or role != "development":
+        return records.select(*COLUMNS)
+    rank = F.when(F.col("split") == "train", 0).when(F.col("split") == "validation", 1).otherwise(2)
+    shared = (
+        records.groupBy("text")
+        .agg(F.min(rank).alias("first"), F.max(rank).alias("last"))
+        .where(F.col("first") < F.col("last"))
+    )
+    return (
+        records.join(shared, "text", "left")
+        .where(F.col("first").isNull() | (rank == F.col("first")))
+        .select(*COLUMNS)
+    )
+
+
+def write_segmented(
+    engine: Engine, records: DataFrame, terms: Sequence[str], library: str, folder: AnyPath
+) -> None:
+    """In tasks, since the embedded engine would run a Python transform on one core."""
+    with engine.workspace.scratch() as scratch:
+        engine.write(records, scratch)
+        groups = row_groups(scratch)
+        tasks = [
+            partial(_segment, file, group, tuple(terms), library, folder / f"part-{n:05}.parquet")
+            for n, (file, group, _) in enumerate(groups)
+        ]
+        engine.run_tasks(tasks, python_bound=sum(rows for *_, rows in groups) > FEW_RECORDS)
+    if not groups:
+        write_parquet(folder / "empty.parquet", CORPUS.empty_table())
+
+
+def _segment(file: AnyPath, group: int, terms: tuple[str, ...], library: str, out: AnyPath) -> None:
+    segmenter = segmenter_for(terms, library)
+    with pq.ParquetFile(open_file(file)) as parquet, parquet_writer(out, CORPUS, 0) as write:
+        for batch in parquet.iter_batches(BATCH_RECORDS, [group], use_threads=False):
+            tokens = segmenter.cut_all(batch["text"])
+            write(pa.table(batch).append_column("tokens", tokens).cast(CORPUS))
+
+
+@dataclass(frozen=True)
+class _Notes:
+    """A population's records as of a date, with their splits."""
+
+    study: NotesStudy
+    name: str
+    engine: Engine
+    as_of: date | None
+
+    @cached_property
+    def records(self) -> Table:
+        return ingest(records_source(self.study.populations[self.name]), self.engine)
+
+    @property
+    def hidden(self) -> dict[str, int]:
+        days = self.records.summary["days"].items()
+        return {day: rows for day, rows in days if self.as_of and day >= str(self.as_of)}
+
+    @property
+    def identity(self) -> Any:
+        role = self.study.populations[self.name].role
+        split = role == "development" and self.study.split.membership
+        return [self.records.fingerprint, min(self.hidden, default=None), role, split]
+
+    def frame(self) -> DataFrame:
+        population, visible = self.study.populations[self.name], self.engine.read(self.records.path)
+        if self.hidden:
+            visible = visible.where(F.col("date") < F.lit(self.as_of))
+        return with_splits(visible, self.study.split, population.role, bool(population.patient))
+
+
+def build(study: NotesStudy, name: str, engine: Engine, as_of: date | None) -> dict[str, Table]:
+    notes = _Notes(study, name, engine, as_of)
+
+    def training_notes() -> tuple[Callable[[], DataFrame], Any]:
+        source = (
+            notes if name == study.development else _Notes(study, study.development, engine, as_of)
+        )
+        return lambda: source.frame().where(F.col("split") == "train"), source.identity
+
+    records, dictionary = notes.records, build_dictionary(study.dictionary, engine, training_notes)
+    terms = sorted(dictionary.read(["term"])["term"].to_pylist())
+    if not find_spec(study.segmenter):
+        raise InputError('`segmenter: jieba` needs that package: pip install ".[jieba]"')
+
+    def write_corpus(folder: AnyPath) -> Summary:
+        write_segmented(engine, notes.frame(), terms, study.segmenter, folder)
+        corpus = read_parquet(folder, ["split", "label"])
+        hidden = sum(notes.hidden.values())
+        others = "same text as a record in another split"
+        others += ", or outside its split's period" if study.split.test_from else ""
+        return {
+            "splits": dict(sorted(value_counts(corpus["split"]).items())),
+            "unlabelled": corpus["label"].null_count,
+            "excluded": {
+                "dated on or after the as-of date": hidden,
+                others: records.rows - hidden - len(corpus),
+            },
+        }
+
+    inputs = [notes.identity, terms, study.segmenter, version(study.segmenter)]
+    corpus = engine.workspace.stage("corpus", inputs, write_corpus)
+    if not corpus.rows:
+        raise InputError(f"No records of '{name}' are left. Check --as-of and `split.test_from`.")
+    return {"records": records, "dictionary": dictionary, "corpus": corpus}

@@ -1,0 +1,113 @@
+"""Which records of a corpus are examples, and of which label."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from pipeline_lib.kind import Tables
+from pipeline_lib.notes.features.lexicon import Lexicon
+from pipeline_lib.privacy import MIN_PATIENTS, SMALL_COUNT
+from pipeline_lib.readers.values import map_distinct, to_mask, value_counts
+from pipeline_lib.study.notes import Labels, NotesPopulation
+from pipeline_lib.training.examples import Examples
+
+RARE = "rare labels"
+# As shares of a corpus: the most records in one group, and the most texts that recur by chance.
+LARGEST_GROUP, COPIED = 0.02, 0.2
+
+
+def read_corpus(tables: Tables, population: NotesPopulation, splits: list[str]) -> pa.Table:
+    """Some splits, with the labels mapped, in an order that owes nothing to the files'."""
+    corpus = tables["corpus"].read(filters=pc.field("split").isin(splits))
+    if renamed := population.label_map:
+        labels = map_distinct(corpus["label"].combine_chunks(), lambda x: renamed.get(x, x), "str")
+        corpus = corpus.set_column(corpus.schema.get_field_index("label"), "label", labels)
+    return corpus.sort_by([(name, "ascending") for name in ("text", "id", "label")])
+
+
+def patients_of(corpus: pa.Table) -> pa.ChunkedArray:
+    """Without a patient, each distinct text counts as one."""
+    return pc.coalesce(corpus["patient"], corpus["text"])
+
+
+def nameable_labels(corpus: pa.Table) -> set[str]:
+    """A rarer label may be free text about one patient, and so never leaves the workspace."""
+    uses = pa.table({"label": corpus["label"], "patient": patients_of(corpus)}).drop_null()
+    counts = uses.group_by("label").aggregate([("patient", "count_distinct")])
+    common = counts.filter(pc.field("patient_count_distinct") >= MIN_PATIENTS)
+    return set(common["label"].to_pylist())
+
+
+def choose_classes(train: pa.Table, settings: Labels) -> list[str]:
+    counts = value_counts(train["label"])
+    allowed = set(settings.only or nameable_labels(train)) - set(settings.exclude or [])
+    return sorted(sorted(allowed, key=lambda label: (-counts[label], label))[: settings.top])
+
+
+def groups_of(corpus: pa.Table) -> pa.Array:
+    """Records that share a patient or a text, directly or through others, are one group.
+
+    A template can join half of a corpus so. Such a group falls apart into its patients again.
+    """
+    texts, patients = (
+        pc.dictionary_encode(column.combine_chunks()).indices.to_numpy()
+        for column in (corpus["text"], patients_of(corpus))
+    )
+    size = len(corpus)
+    links = sparse.coo_array((np.ones(size), (texts, patients + size)), shape=(2 * size, 2 * size))
+    groups = connected_components(links, directed=False)[1][texts]
+    too_large = np.bincount(groups)[groups] > max(LARGEST_GROUP * size, SMALL_COUNT)
+    return pa.array(np.where(too_large, 2 * size + patients, groups))
+
+
+def in_development(corpus: pa.Table, development: pa.Table) -> np.ndarray:
+    """The records that are also the development population's.
+
+    A text may recur by chance, so its id or its patient must too, unless much of the corpus recurs.
+    """
+
+    def recur(*names: str) -> np.ndarray:
+        ours, theirs = (
+            pc.binary_join_element_wise(*table.select(names).columns, "\0")
+            for table in (corpus, development)
+        )
+        return to_mask(pc.is_in(ours, theirs, skip_nulls=True))
+
+    texts = recur("text")
+    if len(pc.unique(corpus["text"].filter(texts))) > COPIED * len(pc.unique(corpus["text"])):
+        return texts
+    return recur("text", "patient") | recur("text", "id")
+
+
+def to_examples(encoder: Lexicon, corpus: pa.Table) -> tuple[Examples, dict[str, int]]:
+    """For labelled records. Also says how many carry each label that training never saw.
+
+    Those labels are numbered in that order, and the rare ones, which go by one name, after them.
+    """
+    texts, labels = corpus["text"].combine_chunks(), corpus["label"].combine_chunks()
+    counts, nameable = value_counts(labels), nameable_labels(corpus)
+    unseen = sorted(counts.keys() - encoder.labels, key=lambda one: (one not in nameable, one))
+    unknown: Counter[str] = Counter()
+    for label in unseen:
+        unknown[label if label in nameable else RARE] += counts[label]
+    examples = Examples(
+        encoder.encode(texts, corpus["tokens"].combine_chunks()),
+        pc.index_in(labels, pa.array([*encoder.labels, *unseen])).to_numpy().astype(np.int64),
+        groups_of(corpus),
+        corpus["split"].combine_chunks(),
+        np.ones(len(corpus)),
+    )
+    return examples, dict(unknown)
+
+
+def down_sampled(examples: Examples, most: int, seed: int) -> Examples:
+    """At most so many training examples of each label."""
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(examples.in_split("train")))
+    kept = np.ones(len(examples), bool)
+    for label in np.unique(examples.labels):
+        kept[order[examples.labels[order] == label][most:]] = False
+    return examples.where(kept)

@@ -1,0 +1,101 @@
+"""From a corpus to model inputs. Training and scoring both come through here."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import safetensors.numpy
+
+from pipeline_lib.evaluation.drift import Profile, shares
+from pipeline_lib.kind import Encoder
+from pipeline_lib.notes.features.special_tokens import FIRST_WORD, UNKNOWN
+from pipeline_lib.runtime.storage import AnyPath, read_json, write, write_json
+from pipeline_lib.terminology.labels import normalise_label
+
+PROFILED_WORDS = 300  # the rarer words share one bin, and the unknown ones another
+DICTIONARY_FILE = "dictionary.txt"
+
+
+def characters_of(texts: pa.Array) -> pa.ListArray:
+    """Each text as a list of its code points."""
+    points = np.frombuffer("".join(texts.to_pylist()).encode("utf-32-le"), np.int32)
+    return pa.ListArray.from_arrays(np.append(0, np.cumsum(pc.utf8_length(texts))), points)
+
+
+def _offsets(lists: pa.ListArray) -> np.ndarray:
+    offsets = lists.offsets.to_numpy()
+    return (offsets - offsets[0]).astype(np.int32)
+
+
+@dataclass(frozen=True)
+class Documents:
+    texts: pa.Array
+    numbers: dict[str, pa.ListArray]  # of each text's "words", and of its "characters"
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def take(self, rows: np.ndarray) -> "Documents":
+        return Documents(self.texts.take(rows), {k: v.take(rows) for k, v in self.numbers.items()})
+
+    def ragged(self, reading: str) -> tuple[np.ndarray, np.ndarray]:
+        return _offsets(self.numbers[reading]), self.numbers[reading].flatten().to_numpy()
+
+    @property
+    def unknown_shares(self) -> np.ndarray:
+        offsets, words = self.ragged("words")
+        unknown = np.append(0, np.cumsum(words == UNKNOWN))[offsets]
+        return np.diff(unknown) / np.diff(offsets).clip(1)
+
+
+@dataclass(frozen=True)
+class Lexicon(Encoder):
+    """The labels, the dictionary's terms, and the words and characters with their vectors."""
+
+    classes: list[str]
+    terms: list[str]
+    entries: dict[str, list]  # most widespread first; characters as code points
+    common_words: int  # how many of the words are used of enough patients to be shown
+    vectors: dict[str, np.ndarray]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The classes as records spell them. A model of format 1 may have another Unicode form."""
+        return list(map(normalise_label, self.classes))
+
+    def encode(self, texts: pa.Array, tokens: pa.ListArray) -> Documents:
+        numbers = {}
+        for reading, entries in self.entries.items():
+            lists = tokens if reading == "words" else characters_of(texts)
+            found = pc.index_in(lists.flatten(), pa.array(entries, lists.type.value_type))
+            known = pc.add(found, pa.scalar(FIRST_WORD, pa.int32())).fill_null(UNKNOWN)
+            numbers[reading] = pa.ListArray.from_arrays(_offsets(lists), known)
+        return Documents(texts, numbers)
+
+    def profile(self, inputs: Documents, probabilities: np.ndarray) -> Profile:
+        words = inputs.ragged("words")[1].clip(max=PROFILED_WORDS)
+        return {
+            "words": np.bincount(words, minlength=PROFILED_WORDS + 1),
+            "scores": np.bincount(probabilities.argmax(axis=1), minlength=len(self.classes)),
+        }
+
+    def unknown_share(self, profile: Profile) -> float:
+        return shares(profile)["words"][UNKNOWN]
+
+    def save(self, folder: AnyPath) -> None:
+        lists = {name: getattr(self, name) for name in ("classes", "entries", "common_words")}
+        write_json(folder / "lexicon.json", lists)
+        # The tab ends a term that would otherwise read as "term count".
+        write(folder / DICTIONARY_FILE, "".join(f"{term}\t1\n" for term in self.terms).encode())
+        write(folder / "vectors.safetensors", safetensors.numpy.save(self.vectors))
+
+    @classmethod
+    def load(cls, folder: AnyPath) -> "Lexicon":
+        lines = (folder / DICTIONARY_FILE).read_bytes().decode().splitlines()
+        return cls(
+            terms=[line.partition("\t")[0] for line in lines],
+            vectors=safetensors.numpy.load((folder / "vectors.safetensors").read_bytes()),
+            **read_json(folder / "lexicon.json"),
+        )

@@ -1,0 +1,89 @@
+"""The vocabulary of a corpus, and its word2vec vectors."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from gensim.models import Word2Vec
+
+from pipeline_lib.notes.features.examples import patients_of
+from pipeline_lib.notes.features.lexicon import Lexicon, characters_of
+from pipeline_lib.privacy import MIN_PATIENTS, SMALL_COUNT
+from pipeline_lib.study.models import CnnSettings
+from pipeline_lib.study.notes import NotesStudy, Vectors
+
+# Passes over a corpus are chosen so that about this many tokens are read.
+TOKEN_BUDGET, EPOCHS = 15_000_000, (2, 30)
+
+
+class _Sentences:
+    """Can be read once for each epoch, without holding every token as a Python object."""
+
+    def __init__(self, tokens: pa.Array) -> None:
+        self.tokens = tokens
+
+    def __iter__(self) -> Iterator[list[str]]:
+        for start in range(0, len(self.tokens), 10_000):
+            yield from self.tokens.slice(start, 10_000).to_pylist()
+
+
+def _frequent(tokens: pa.Array, patients: pa.Array, min_count: int) -> pa.Table:
+    speakers = pc.dictionary_encode(patients).indices.take(pc.list_parent_indices(tokens))
+    uses = pa.table({"token": tokens.flatten(), "patient": speakers})
+    totals = uses.group_by("token").aggregate([("patient", "count"), ("patient", "count_distinct")])
+    totals = totals.rename_columns({"patient_count": "count", "patient_count_distinct": "patients"})
+    enough = (pc.field("count") >= min_count) & (pc.field("patients") >= MIN_PATIENTS)
+    return totals.filter(enough).sort_by([("patients", "descending"), ("token", "ascending")])
+
+
+def _word2vec(tokens: pa.Array, frequent: pa.Table, settings: Vectors, seed: int) -> np.ndarray:
+    if not len(frequent):
+        return np.zeros((0, settings.size), np.float32)
+    # One worker, because several race with each other and give other vectors on every run.
+    model = Word2Vec(
+        vector_size=settings.size,
+        window=settings.window,
+        min_count=1,
+        sg=settings.method == "skip_gram",
+        seed=seed,
+        workers=1,
+    )
+    # As text, since gensim takes an integer key for a position.
+    words = frequent["token"].cast(pa.string()).to_pylist()
+    model.build_vocab_from_freq(dict(zip(words, frequent["count"].to_pylist(), strict=True)))
+    epochs = settings.epochs or int(np.clip(TOKEN_BUDGET // len(tokens.flatten()), *EPOCHS))
+    sentences = _Sentences(tokens.cast(pa.list_(pa.string())))
+    model.train(sentences, total_examples=len(tokens), epochs=epochs)
+    return model.wv[words]
+
+
+def fit_lexicon(
+    study: NotesStudy, train: pa.Table, classes: list[str], terms: list[str]
+) -> Lexicon:
+    """`train` includes the unlabelled records."""
+    # Shuffled, since word2vec learns least from what it reads last.
+    train = train.take(np.random.default_rng(study.seed).permutation(len(train)))
+    patients = patients_of(train).combine_chunks()
+    networks = [model for model in study.models.values() if isinstance(model, CnnSettings)]
+    readings = {"words": train["tokens"].combine_chunks()}
+    if any(model.characters for model in networks):
+        readings["characters"] = characters_of(train["text"].combine_chunks())
+    frequent = {
+        reading: _frequent(tokens, patients, study.vectors.min_count)
+        for reading, tokens in readings.items()
+    }
+    with ThreadPoolExecutor() as pool:
+        jobs = {
+            reading: pool.submit(_word2vec, tokens, frequent[reading], study.vectors, study.seed)
+            for reading, tokens in readings.items()
+            if networks
+        }
+    return Lexicon(
+        classes,
+        terms,
+        {reading: table["token"].to_pylist() for reading, table in frequent.items()},
+        int((frequent["words"]["patients"].to_numpy() > SMALL_COUNT).sum()),
+        {reading: job.result() for reading, job in jobs.items()},
+    )

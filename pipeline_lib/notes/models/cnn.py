@@ -1,0 +1,85 @@
+"""The one-layer CNN: vectors, a convolution, a global max-pool and a softmax layer."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pipeline_lib.notes.features.special_tokens import PADDING, UNKNOWN
+from pipeline_lib.notes.models.pooling import pool, response_table
+from pipeline_lib.training.batches import needs_static_shapes
+from pipeline_lib.training.randomness import Dropout, chosen
+
+
+def fine_tuned(vectors: np.ndarray) -> nn.Embedding:
+    return nn.Embedding.from_pretrained(torch.tensor(vectors), freeze=False, padding_idx=PADDING)
+
+
+class Channel(nn.Module):
+    """One reading of the text, as words or as characters."""
+
+    def __init__(self, vectors: np.ndarray, windows: Sequence[int], maps: int) -> None:
+        super().__init__()
+        self.embedding = fine_tuned(vectors)
+        self.convolutions = nn.ModuleList(nn.Conv1d(vectors.shape[1], maps, w) for w in windows)
+        self.tables: list[Tensor] = []  # of the whole vocabulary, while predicting
+
+    def train(self, mode: bool = True) -> Self:
+        self.tables = []
+        return super().train(mode)
+
+    def forward(self, words: Tensor) -> Tensor:
+        layers: Any = self.convolutions
+        vectors, real = self.embedding.weight, words != PADDING
+        if not torch.is_grad_enabled() and (self.tables or words.numel() >= len(vectors)):
+            tables = self.tables = self.tables or [
+                response_table(vectors, c.weight) for c in layers
+            ]
+        else:
+            used, words = _renumbered(words, len(vectors))
+            vectors = self.embedding(used)
+            tables = [response_table(vectors, layer.weight) for layer in layers]
+        pooled = [
+            pool(vectors, layer.weight, table, words, real) + layer.bias
+            for layer, table in zip(layers, tables, strict=True)
+        ]
+        return torch.cat(pooled, dim=1).relu()
+
+
+def _renumbered(words: Tensor, vocabulary: int) -> tuple[Tensor, Tensor]:
+    """The words that a batch uses, and its words as places among those."""
+    if needs_static_shapes(words.device):
+        return words.flatten(), torch.arange(words.numel(), device=words.device).view_as(words)
+    present = words.flatten().bincount(minlength=vocabulary) > 0
+    used, places = present.nonzero()[:, 0], present.cumsum(0) - 1
+    # Padded, because a convolution is compiled anew for each size that it meets.
+    used = nn.functional.pad(used, (0, -len(used) % 128), value=PADDING)
+    return used, places.index_select(0, words.flatten()).view_as(words)
+
+
+class TextCnn(nn.Module):
+    def __init__(
+        self,
+        channels: Sequence[np.ndarray],
+        classes: int,
+        windows: Sequence[int],
+        maps: int,
+        dropout: float,
+        word_dropout: float = 0,
+    ) -> None:
+        super().__init__()
+        self.channels = nn.ModuleList(Channel(vectors, windows, maps) for vectors in channels)
+        self.word_dropout = word_dropout
+        self.dropout = Dropout(dropout)
+        self.output = nn.Linear(len(channels) * len(windows) * maps, classes)
+
+    def forward(self, *readings: Tensor) -> Tensor:
+        pooled = []
+        for channel, words in zip(self.channels, readings, strict=True):
+            if self.training and self.word_dropout:
+                hidden = chosen(words, self.word_dropout) & (words != PADDING)
+                words = words.masked_fill(hidden, UNKNOWN)
+            pooled.append(channel(words))
+        return self.output(self.dropout(torch.cat(pooled, dim=1)))

@@ -1,0 +1,1 @@
+"""Who is in a cohort on which index date, and with which label."""

@@ -1,0 +1,44 @@
+"""Who was left out of a cohort, and by which rule."""
+
+from tabulate import tabulate
+
+from pipeline_lib.privacy import as_text, masked, masked_count
+from pipeline_lib.readers.values import value_counts
+from pipeline_lib.runtime.storage import AnyPath, read_parquet, write
+from pipeline_lib.runtime.workspace import Summary, Table
+
+
+def count_attrition(candidates: AnyPath, rules: list[str]) -> Summary:
+    """Also writes the exact counts, which stay in the workspace, beside the candidates."""
+    everyone = read_parquet(candidates, ["excluded", "group"])
+    found = value_counts(everyone["excluded"])
+    excluded = {rule: found.get(rule, 0) for rule in rules}
+    groups = dict(
+        sorted(value_counts(everyone.filter(everyone["excluded"].is_null())["group"]).items())
+    )
+    lines = [f"excluded,{rule},{count}" for rule, count in excluded.items()]
+    lines += [f"in the cohort,{group},{count}" for group, count in groups.items()]
+    write(
+        candidates.with_name("attrition.csv"),
+        "\n".join(["status,reason,count", *lines, ""]).encode(),
+    )
+    return {"candidates": len(everyone), "excluded": excluded, "groups": groups}
+
+
+def attrition_steps(cohort: Table) -> list[tuple[str, str, str]]:
+    """A sign, a text and a count for each step, with small counts masked."""
+    summary, days = masked(cohort.summary), cohort.summary.get("index_dates", [])
+    when = f"on {days[0]}" if len(days) == 1 else f"on each of {len(days)} index dates"
+    steps = [
+        ("", f"patients {when if days else '(case-control)'}", summary["candidates"]),
+        *(("-", rule, count) for rule, count in summary["excluded"].items()),
+        ("", "in the cohort", masked_count(cohort.rows)),
+        *(("=", group, count) for group, count in summary["groups"].items()),
+    ]
+    return [(sign, text, as_text(count)) for sign, text, count in steps]
+
+
+def attrition_table(cohort: Table) -> str:
+    lines = [(count, f"{sign} {text}".strip()) for sign, text, count in attrition_steps(cohort)]
+    table = tabulate(lines, tablefmt="plain", disable_numparse=True, colalign=["right"])
+    return f"{table}\nexact counts: {cohort.path.with_name('attrition.csv')}"

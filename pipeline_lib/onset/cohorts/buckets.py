@@ -1,0 +1,34 @@
+"""Divides patients by ranges of their ids, so that memory stays bounded.
+
+Ranges, not hashes: most exports keep a patient's rows together, and a scan can then skip the rest.
+"""
+
+import math
+from itertools import pairwise
+
+import pyarrow.compute as pc
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+from pipeline_lib.runtime.engine import EMBEDDED, Engine
+from pipeline_lib.runtime.workspace import Summary, Table
+
+BUCKET_EVENTS = 40_000_000
+
+
+def event_buckets(engine: Engine, people: Table, events: Table, cohort: Summary) -> list[Column]:
+    """Apache Spark spills to disk by itself, and so gets everyone at once."""
+    passes = len(cohort.get("index_dates", [])) or 1
+    count = math.ceil(passes * events.rows / BUCKET_EVENTS) if engine.name == EMBEDDED else 1
+    return id_ranges(people, count)
+
+
+def id_ranges(people: Table, count: int) -> list[Column]:
+    """Conditions of which every id, listed in `people` or not, meets exactly one."""
+    if count <= 1:
+        return [F.lit(True)]
+    ids = people.read(["patient_id"])["patient_id"]
+    order, column = pc.sort_indices(ids), F.col("patient_id")
+    cuts = sorted({ids[order[len(ids) * n // count].as_py()].as_py() for n in range(1, count)})
+    between = [(column >= low) & (column < high) for low, high in pairwise(cuts)]
+    return [column < cuts[0], *between, column >= cuts[-1]]

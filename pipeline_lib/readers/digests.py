@@ -1,0 +1,62 @@
+"""Fingerprints files by content, so that touching one rebuilds nothing and any edit does."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from pipeline_lib.errors import InputError
+from pipeline_lib.runtime.s3 import S3Path
+from pipeline_lib.runtime.storage import AnyPath, read_cached_json, write_json
+from pipeline_lib.runtime.workspace import Workspace, fingerprint
+
+# A file system's clock is coarse, so a second edit within this time may leave the same stamp.
+SETTLED_SECONDS = 3
+
+
+def digest(file: AnyPath) -> str:
+    if isinstance(file, S3Path):
+        return (file.head() or {})["ETag"]
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def stamp(file: AnyPath) -> str:
+    """Changes with every edit, also one that puts the modification time back."""
+    if isinstance(file, S3Path):
+        return digest(file)
+    stat = file.stat()
+    return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+
+
+class Snapshot:
+    """The digests of some files, and a way to tell that they still hold."""
+
+    def __init__(self, files: Sequence[AnyPath], workspace: Workspace) -> None:
+        local = {file: stamp(file) for file in files if isinstance(file, Path)}
+        self.digests = dict(zip(files, _digests(files, workspace), strict=True))
+        self._stamps = self.digests | local
+
+    def require_unchanged(self) -> None:
+        """Or rows of the new file would be kept for good under the old one's digest."""
+        for file, before in self._stamps.items():
+            if not file.is_file() or stamp(file) != before:
+                raise InputError(
+                    f"{file} changed while it was being read. Run this again once it is complete."
+                )
+
+
+def _digests(files: Sequence[AnyPath], workspace: Workspace) -> list[str]:
+    """A local file is read again only if its stamp has changed, as git does it."""
+    local = [file for file in files if isinstance(file, Path)]
+    memo = workspace.local_folder("digests") / f"{fingerprint(list(map(str, files[:1])))}.json"
+    known = read_cached_json(memo) or {}
+    started, keys = time.time(), {file: f"{file} {stamp(file)}" for file in local}
+    found: dict[AnyPath, str] = {file: known[key] for file, key in keys.items() if key in known}
+    if others := [file for file in files if file not in found]:
+        with ThreadPoolExecutor() as pool:
+            found.update(zip(others, pool.map(digest, others), strict=True))
+        settled = [file for file in local if file.stat().st_ctime < started - SETTLED_SECONDS]
+        write_json(memo, {keys[file]: found[file] for file in settled})
+    return [found[file] for file in files]

@@ -1,0 +1,77 @@
+"""JSON Lines, read a line at a time, and as a sheet."""
+
+import json
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from pipeline_lib.errors import InputError
+from pipeline_lib.readers.columns import plain
+from pipeline_lib.readers.files import File, open_text
+from pipeline_lib.readers.reader import FileReader, Rows
+
+MAX_LINE = 16 << 20
+NOT_JSON = "not a JSON object"
+# Numbers stay as they were written, since they are ids and codes.
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+
+
+def json_lines(file: File, encoding: str) -> Iterator[tuple[int, str]]:
+    """The number and the text of each line that is not blank."""
+    with open_text(file, encoding) as text:
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
+            if len(line) == MAX_LINE:
+                raise InputError(f"line {number} is longer than the limit of {MAX_LINE >> 20} MiB.")
+            if "\0" in line[:4]:
+                raise UnicodeError
+            if line := line.lstrip("\ufeff").strip("\x1a \t\n"):
+                yield number, line
+
+
+def parse_object(text: str) -> dict[str, Any] | None:
+    try:
+        value = _DECODER.decode(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+class JsonLinesReader(FileReader):
+    def _read_headers(self) -> list[str]:
+        """A key may be left out where it has no value, so this reads on until it has seen ours."""
+        keys: dict[str, str] = {}
+        for _, line in islice(json_lines(self.file, self.encoding), 100_000):
+            fresh = {plain(key): key for key in parse_object(line) or {}}
+            if fresh.keys() - keys.keys():
+                keys = fresh | keys
+                if self.column_spec.count(list(keys.values())) == len(self.column_spec.headers):
+                    break
+        if not keys:
+            raise InputError("no line is a JSON object. JSON Lines has one record on each line.")
+        return list(keys.values())
+
+    def read(self, part: int) -> Iterator[Rows]:
+        keys, broken = [plain(header) for header in self.headers], {}
+
+        def lines() -> Iterator[tuple[int, list[str]]]:
+            for number, line in json_lines(self.file, self.encoding):
+                if (record := parse_object(line)) is None:
+                    broken[number] = [line]
+                else:
+                    values = {plain(key): value for key, value in record.items()}
+                    yield number, [_as_cell(values.get(key)) for key in keys]
+
+        yield from self._in_batches(lines())
+        if broken:
+            yield self._unusable_rows(broken, NOT_JSON)
+
+
+def _as_cell(value: Any) -> str:
+    if isinstance(value, str) and value.isascii():
+        return value
+    if isinstance(value, dict):
+        return "\n".join(f"{key}：{_as_cell(inner)}" for key, inner in value.items())
+    if isinstance(value, list):
+        return " ".join(map(_as_cell, value))
+    # JSON can spell half of a surrogate pair, which UTF-8 cannot.
+    return "" if value is None else str(value).encode(errors="replace").decode()

@@ -1,0 +1,1 @@
+"""A trained model, and the ways in which it is applied."""

@@ -1,0 +1,96 @@
+"""The account of a source: rows read equal rows kept plus rows dropped, in each of its files."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline_lib.errors import InputError
+from pipeline_lib.readers.values import count_rows, value_counts
+from pipeline_lib.runtime.storage import AnyPath
+from pipeline_lib.sources.validation import HARMLESS
+
+FEW_ROWS = 20
+# The keys of a summary that name files or days, and so stay in the workspace.
+PRIVATE = ("days", "months", "left_out", "suspect_codes")
+_HINTS = {
+    "unreadable": "state `date_format` (such as %d.%m.%y, excel or epoch_seconds), ",
+    "free text": "take the codes out of it with a `select`, ",
+}
+
+
+def tolerable(bad: int, good: int, limit: float) -> bool:
+    """A few are tolerated whatever the limit, unless it is 0 or they are the greater part."""
+    return bad <= limit * (bad + good) or bad <= min(FEW_ROWS, good) * (limit > 0)
+
+
+class RowCounts:
+    def __init__(self) -> None:
+        self.read: Counter[str] = Counter()
+        self.dropped: dict[str, Counter[str]] = defaultdict(Counter)
+        self.first_dropped: dict[str, dict[str, str]] = defaultdict(dict)
+        self.days: Counter[str] = Counter()
+        self.months: dict[str, Counter[str]] = defaultdict(Counter)  # of each code system
+        self.left_out: dict[str, str] = {}
+        self.suspect_codes: list[tuple[str, str, str]] = []  # file, system and code
+
+    def count(self, part: str, read: int, kept: pa.Table, dropped: pa.Table) -> None:
+        self.read[part] += read
+        for reason, rows in value_counts(dropped["reason"]).items():
+            self.dropped[part][reason] += rows
+            first = pc.index(dropped["reason"], reason).as_py()
+            place = f"{dropped['file'][first]}, row {dropped['row'][first]}"
+            self.first_dropped[part].setdefault(reason, place)
+        if "system" in kept.column_names:
+            counts = count_rows(kept.select(["system", "date"]))
+            columns = [counts[name].cast(pa.string()).to_pylist() for name in ("system", "date")]
+            for system, day, rows in zip(*columns, counts["rows"].to_pylist(), strict=True):
+                self.days[day] += rows
+                self.months[system][day[:7]] += rows
+        elif "date" in kept.column_names:
+            self.days.update(value_counts(kept["date"]))
+
+    def add(self, other: dict[str, Any]) -> None:
+        """Takes the `vars` of a worker's tally, which may have travelled as JSON."""
+        self.read.update(other["read"])
+        self.days.update(other["days"])
+        self.left_out |= other["left_out"]
+        self.suspect_codes += other["suspect_codes"]
+        for name in ("dropped", "months"):
+            for key, counts in other[name].items():
+                getattr(self, name)[key].update(counts)
+        for part, places in other["first_dropped"].items():
+            self.first_dropped[part] = places | self.first_dropped[part]
+
+    def summary(self) -> dict[str, Any]:
+        dropped: Counter[str] = sum(self.dropped.values(), Counter())
+        return {
+            "read": self.read.total(),
+            "kept": self.read.total() - dropped.total(),
+            "dropped": dict(dropped.most_common()),
+            "days": dict(sorted(self.days.items())),
+            "months": self.months,
+            "left_out": self.left_out,
+            "suspect_codes": self.suspect_codes,
+        }
+
+    def require_usable(self, table: str, limit: float, dropped_rows: AnyPath | None = None) -> None:
+        """Each file is judged alone, since a good one would hide a bad one, and then all as one."""
+        for parts in [*([part] for part in self.dropped), list(self.read)]:
+            dropped: Counter[str] = sum((self.dropped.get(p, Counter()) for p in parts), Counter())
+            kept = sum(self.read[part] for part in parts) - dropped.total()
+            faults = Counter({why: rows for why, rows in dropped.items() if why not in HARMLESS})
+            if tolerable(lost := faults.total(), kept, limit):
+                continue
+            reason, rows = faults.most_common(1)[0]
+            first = next(filter(None, (self.first_dropped[part].get(reason) for part in parts)))
+            hint = "".join(hint for start, hint in _HINTS.items() if reason.startswith(start))
+            if reason.startswith("no ") and "`select`" in first:
+                hint += "look at the keys of its joins (as text, 500.0 is not 500), "
+            raise InputError(
+                f"{first}: {reason}, as in {rows:,} rows. {lost:,} of the {kept + lost:,} rows of "
+                f"{table}{' there' * (len(parts) == 1)} are unusable, and the limit is "
+                f"{limit:.0%}. Fix the files or the column mapping, {hint}or raise `max_dropped`."
+                + (f" The rows are in {dropped_rows}." if dropped_rows else "")
+            )

@@ -1,0 +1,1 @@
+"""Clinical notes, turned into records of one text each."""

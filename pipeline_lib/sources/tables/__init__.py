@@ -1,0 +1,1 @@
+"""The tables that every format of coded records is turned into."""

@@ -1,0 +1,77 @@
+"""One run's folder in the workspace, through which its steps hand each other their work."""
+
+import re
+import time
+from datetime import UTC, date, datetime
+from functools import cached_property
+from typing import Any
+
+from pipeline_lib.errors import InputError
+from pipeline_lib.kind import kind_of
+from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.storage import read_json, remove, write_json
+from pipeline_lib.runtime.workspace import Table, Workspace, fingerprint
+from pipeline_lib.study.load import Study, study_from_dict
+from pipeline_lib.workflow.build import build_populations, references
+
+
+class RunState:
+    """The study and the as-of date are fixed at the start, so every step sees the same ones."""
+
+    def __init__(self, workspace: Workspace, key: str) -> None:
+        self.workspace = workspace
+        # An Airflow run id may hold any character; the digest keeps two of them apart.
+        self.key = f"{re.sub(r'[^A-Za-z0-9_-]', '-', key)[:80]}-{fingerprint(key)[:6]}"
+        self.folder = workspace.folder("retrains") / self.key
+
+    def start(self, study: Study, as_of: date | None) -> None:
+        remove(self.folder)  # a DAG run that was cleared starts afresh
+        self.save("plan", {"study": study, "as_of": as_of, "started": time.time()})
+
+    def save(self, name: str, value: Any) -> None:
+        write_json(self.folder / f"{name}.json", value)
+
+    def has(self, name: str) -> bool:
+        return (self.folder / f"{name}.json").is_file()
+
+    def load(self, name: str) -> Any:
+        path = self.folder / f"{name}.json"
+        if not path.is_file():
+            raise InputError(f"{path} is missing: an earlier step left no output. Run it again.")
+        return read_json(path)
+
+    @cached_property
+    def study(self) -> Study:
+        return study_from_dict(self.load("plan")["study"])
+
+    @property
+    def as_of(self) -> date | None:
+        day = self.load("plan")["as_of"]
+        return date.fromisoformat(day) if day else None
+
+    @property
+    def day(self) -> date:
+        """The as-of date, or the day on which the plan was made if that is earlier."""
+        started = datetime.fromtimestamp(self.load("plan")["started"], UTC).date()
+        return min(self.as_of or date.max, started)
+
+    def build(self, populations: list[str], engine: Engine) -> None:
+        built = build_populations(kind_of(self.study), populations, engine, self.as_of)
+        for population, tables in built.items():
+            self.save(f"tables-{population}", references(tables))
+
+    @cached_property
+    def tables(self) -> dict[str, dict[str, Table]]:
+        """Exactly the tables that this retrain's build steps named."""
+        return {
+            population: {
+                name: self._table(*reference)
+                for name, reference in self.load(f"tables-{population}").items()
+            }
+            for population in self.study.labelled_populations
+        }
+
+    def _table(self, name: str, key: str) -> Table:
+        if table := self.workspace.find(name, key):
+            return table
+        raise InputError(f"The table {name}/{key} is gone from the workspace. Build it again.")
