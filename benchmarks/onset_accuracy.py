@@ -6,7 +6,7 @@ The defaults were chosen on seeds 11 and 12. These are others.
 import sys
 from pathlib import Path
 
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.simulate.write import write_simulation
 from pipeline_lib.study.load import study_from_dict
@@ -31,7 +31,7 @@ def population(data, role):
 def run(folder, seed, name, others=None, **settings):
     populations = {"p1": population(folder / f"seed{seed}", "development")} | (others or {})
     study = study_from_dict({"name": name, "kind": "onset", "populations": populations} | settings)
-    return run_study(study, Engine("embedded", Workspace(folder / "workspace")), None)
+    return run_study(study, open_engine("embedded", Workspace(folder / "workspace")), None)
 
 
 def tuned_lightgbm(folder, seed, outcome):

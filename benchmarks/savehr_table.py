@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.study.load import load_study
 from pipeline_lib.workflow.retrain import run_study
@@ -25,7 +25,7 @@ def main(workspace):
     results = {}
     for name, short in CONDITIONS.items():
         study = load_study(Path(__file__).parent.parent / f"conf/papers/savehr_{name}.yaml")
-        results[short] = run_study(study, Engine("embedded", workspace), None)["metrics"]
+        results[short] = run_study(study, open_engine("embedded", workspace), None)["metrics"]
 
     def row(title, model, metric, suffix):
         first = [by_model[model][f"cross_validation{suffix}"] for by_model in results.values()]

@@ -19,7 +19,7 @@ import rjieba
 from pipeline_lib.kind import kind_of
 from pipeline_lib.notes.corpus.dictionary import read_terms
 from pipeline_lib.notes.corpus.segment import Segmenter
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.study.load import study_from_dict
 
@@ -67,7 +67,10 @@ def cutter(terms):
 
 
 def mine(texts):
-    with tempfile.TemporaryDirectory() as folder, Engine("embedded", Workspace(folder)) as engine:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        open_engine("embedded", Workspace(folder)) as engine,
+    ):
         table = pa.table({"id": range(len(texts)), "label": [""] * len(texts), "text": texts})
         pyarrow.csv.write_csv(table, f"{folder}/notes.csv")
         population = {"records": f"{folder}/notes.csv", "sections": "text"}

@@ -3,3 +3,7 @@
 
 class InputError(Exception):
     """Something the user can fix. The message names the file, the place and the remedy."""
+
+
+class RowError(InputError):
+    """Its message begins with a row or a line, and follows the name of the file."""

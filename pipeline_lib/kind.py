@@ -14,9 +14,9 @@ from pyspark.sql import DataFrame
 from pipeline_lib.evaluation.assessment import EvaluationSet
 from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.evaluation.metrics import Scores
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath
-from pipeline_lib.runtime.workspace import Summary, Table
+from pipeline_lib.runtime.tables import Summary, Table
 from pipeline_lib.sources.ingest.cleaning import CleanedSource
 from pipeline_lib.sources.source import Source
 from pipeline_lib.study.load import Study

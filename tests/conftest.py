@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from playwright.sync_api import sync_playwright
 
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.simulate.write import write_simulation
 from tests.helpers import Export, Project, require, require_java
@@ -28,7 +28,7 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 def engine(request, tmp_path_factory):
     if request.param == "spark":
         require_java()
-    with Engine(request.param, Workspace(tmp_path_factory.mktemp("engine"))) as running:
+    with open_engine(request.param, Workspace(tmp_path_factory.mktemp("engine"))) as running:
         yield running
 
 

@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.readers import digests
+from pipeline_lib.runtime import digests
 from pipeline_lib.runtime.storage import parquet_files
+from pipeline_lib.runtime.tables import publish_table
 from pipeline_lib.runtime.workers import CORES
 from pipeline_lib.runtime.workspace import Workspace
 from tests.helpers import Project, notes_study, onset_study, require_java, rows, tiny_onset_study
@@ -68,10 +69,10 @@ def test_a_stage_that_dies_or_writes_nothing_publishes_nothing(tmp_path):
 
     workspace = Workspace(tmp_path)
     with pytest.raises(KeyboardInterrupt):
-        workspace.stage("t", 1, half)
+        publish_table(workspace, "t", 1, half)
     with pytest.raises(InputError, match="without writing"):
-        workspace.stage("t", 1, lambda folder: {})
-    assert rows(workspace.stage("t", 1, whole).path) == [("whole",)]
+        publish_table(workspace, "t", 1, lambda folder: {})
+    assert rows(publish_table(workspace, "t", 1, whole).path) == [("whole",)]
 
 
 def rewrite_events(data, change):
@@ -131,7 +132,7 @@ def test_buckets_of_patients_give_the_same_tables(project, data, monkeypatch, de
     study = onset_study(data, design={"type": design})
     del study["populations"]["p2"]
     whole = project.build(study)["p1"]
-    monkeypatch.setattr("pipeline_lib.onset.cohorts.buckets.BUCKET_EVENTS", 250_000)
+    monkeypatch.setattr("pipeline_lib.runtime.engines.sail.SailEngine.MAX_EVENTS", 250_000)
     bucketed = Project(project.folder / "bucketed").build(study)["p1"]
     for tables in (whole, bucketed):
         tables["candidates"] = Path(tables["cohort"]).with_name("candidates")

@@ -12,6 +12,7 @@ from pipeline_lib.onset.cohorts import designs
 from pipeline_lib.onset.cohorts.coverage import Coverage
 from pipeline_lib.onset.cohorts.distinct_days import days_within
 from pipeline_lib.onset.features.counts import slice_counts
+from pipeline_lib.runtime.engines.sail import SailEngine
 from pipeline_lib.sources.tables.events import EVENTS
 from pipeline_lib.sources.tables.people import ENROLMENT, PATIENTS
 from pipeline_lib.study.load import study_from_dict
@@ -116,7 +117,7 @@ def assert_agrees(engine, records, candidates, study, expected, gap):
 
 def for_many_crowds(engine, check):
     index_days = st.sampled_from(AWKWARD_DAYS) | st.dates(date(2016, 1, 1), date(2017, 12, 31))
-    examples = 40 if engine.name == "embedded" else 6
+    examples = 40 if isinstance(engine, SailEngine) else 6
     with_settings = settings(max_examples=examples, phases=[Phase.generate])
     with_settings(given(studies(), index_days, st.integers(), st.booleans())(check))()
 

@@ -10,7 +10,7 @@ from pipeline_lib.evaluation.metrics import log_odds
 from pipeline_lib.kind import kind_of
 from pipeline_lib.onset.explanations.attention import heatmaps
 from pipeline_lib.onset.explanations.contributions import contributions, without
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.simulate.write import write_simulation
@@ -54,7 +54,7 @@ def savehr(all_onset):
     """The model, and the hundred test patients to whom it gives the highest risks."""
     predictor = Predictor(next(all_onset.workspace.glob("fits/[!.]*")), "model-savehr.json")
     kind = kind_of(study_from_dict(all_onset.settings))
-    with Engine("embedded", Workspace(all_onset.workspace)) as engine:
+    with open_engine("embedded", Workspace(all_onset.workspace)) as engine:
         tables = kind.build("p1", engine, None)
     inputs = kind.evaluation_sets(predictor.encoder, "p1", tables, dict)["test"].examples.inputs
     return predictor, inputs.take(np.argsort(predictor.probabilities(inputs)[:, 1])[-100:])

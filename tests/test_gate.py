@@ -12,7 +12,7 @@ from pipeline_lib.commands.tasks import NOTHING_TO_DO
 from pipeline_lib.evaluation import gate
 from pipeline_lib.evaluation.assessment import Assessment, EvaluationSet
 from pipeline_lib.evaluation.clinical import risk_scores
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.simulate.write import write_simulation
 from pipeline_lib.study.load import study_from_dict
@@ -146,7 +146,7 @@ def test_clearing_an_old_promote_changes_and_announces_nothing(project, study):
     state = RunState(Workspace(project.workspace), "january")
     job = [sys.executable, ROOT / "jobs/train.py", "--workspace", project.workspace]
     state.start(study_from_dict(study), None)
-    with Engine("embedded", state.workspace) as engine:
+    with open_engine("embedded", state.workspace) as engine:
         state.build(["p1"], engine)
     retrain = Retrain(state)
     retrain.prepare(), retrain.train("logistic"), retrain.evaluate(), retrain.register()

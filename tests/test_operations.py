@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.study.load import study_from_dict
 from pipeline_lib.tracking.registry import AS_OF
@@ -135,7 +135,7 @@ def test_clean_removes_only_what_is_superseded(project, quick):
         RunState(workspace, "a DAG run"),
         quick | {"features": {"codes": "full"}},
     )
-    with Engine("embedded", workspace) as engine:
+    with open_engine("embedded", workspace) as engine:
         unfinished.start(study_from_dict(by_category), None)
         unfinished.build(["p1"], engine)
         assert "A job is using" in project.refusal("clean")

@@ -9,8 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from pipeline_lib.readers import json_lines
-from pipeline_lib.readers import workbook
+from pipeline_lib.readers import json_lines, workbook
 from pipeline_lib.sources.notes.record_text import age_word, record_text
 from pipeline_lib.terminology.labels import first_diagnosis
 from tests.helpers import rows, tiny_notes_study

@@ -91,9 +91,9 @@ def test_an_interruption_ends_a_running_query(project):
     code = (
         "import sys\n"
         "from pipeline_lib.commands.console import console\n"
-        "from pipeline_lib.runtime.engine import Engine\n"
+        "from pipeline_lib.runtime.engines import open_engine\n"
         "from pipeline_lib.runtime.workspace import Workspace\n"
-        "with console(), Engine('embedded', workspace := Workspace(sys.argv[1])) as engine:\n"
+        "with console(), open_engine('embedded', workspace := Workspace(sys.argv[1])) as engine:\n"
         "    endless = engine.spark.range(10**14).selectExpr('sum(hash(id)) total')\n"
         "    engine.spark.range(1).collect()\n"
         "    print(flush=True)\n"

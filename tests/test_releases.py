@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from pipeline_lib.onset.cohorts import members
+from pipeline_lib.runtime.tables import find_table
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.tracking.registry import Registry
 from pipeline_lib.tracking.tracker import Tracker
@@ -47,7 +48,7 @@ def assert_same(ours, theirs):
 def test_every_table_opens_whole(release):
     workspace, names = Workspace(release.workspace), set()
     for manifest in release.workspace.glob("tables/*/*/manifest.json"):
-        table = workspace.find(*manifest.parts[-3:-1])
+        table = find_table(workspace, *manifest.parts[-3:-1])
         assert len(table.read()) == table.rows
         names.add(table.name)
     assert names >= {"patients", "events", "enrolment", "cohort", "counts", "records", "corpus"}

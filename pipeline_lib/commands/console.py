@@ -1,6 +1,7 @@
 """How every entry point logs, and how it ends."""
 
 import atexit
+import errno
 import gc
 import logging
 import os
@@ -32,25 +33,42 @@ _TRANSIENT = re.compile("Connection.*Error|Timeout|RetryError|NetworkError|Retri
 def _outage(error: Exception) -> str | None:
     """What to say of a failure that is neither the user's input nor a fault in our code."""
     again = "Nothing was half written, and running this again goes on from here."
-    if re.search("No space left|disk is full|quota exceeded|File too large", str(error)):
+    if any(map(_is_full_disk, _causes(error))):
         return f"The disk is full. Free some space, as `cohortline clean` does. {again}"
+    if isinstance(error, OSError) and not error.errno:
+        error = _s3_failure() or error
     cause = str(error).strip().partition("\n")[0][:400]
-    service = "S3" if "AWS Error" in cause else _SERVICES.get(type(error).__module__.split(".")[0])
-    if not service:
+    if not (service := _SERVICES.get(type(error).__module__.split(".")[0])):
         return cause if isinstance(error, OSError) else None
-    advice = f"It may be down or busy. {again} " if _is_transient(error) else ""
+    advice = f"It may be down or busy. {again} " if any(map(_is_transient, _causes(error))) else ""
     return f"{service} failed: {cause}\n{advice}COHORTLINE_DEBUG=1 shows more."
 
 
-def _is_transient(error: BaseException | None) -> bool:
-    """Whether a connection failed or a wait ran out. Any other fault would only happen again."""
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error:
-        if any(_TRANSIENT.search(kind.__name__) for kind in type(error).__mro__):
-            return True
-        if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
-            return True
+        yield error
         error = error.__cause__ or error.__context__
-    return False
+
+
+def _is_full_disk(error: BaseException) -> bool:
+    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return full or getattr(error, "sqlite_errorname", None) == "SQLITE_FULL"
+
+
+def _is_transient(error: BaseException) -> bool:
+    """Whether a connection failed or a wait ran out. Any other fault would only happen again."""
+    is_busy = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+    return is_busy or any(_TRANSIENT.search(kind.__name__) for kind in type(error).__mro__)
+
+
+def _s3_failure() -> Exception | None:
+    from pipeline_lib.runtime.s3 import require_reachable
+
+    try:
+        require_reachable()
+    except Exception as failure:
+        return failure
+    return None
 
 
 @contextmanager

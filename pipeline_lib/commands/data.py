@@ -11,7 +11,7 @@ from pipeline_lib.commands import Output
 from pipeline_lib.commands.text import in_words
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import kind_of
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.storage import as_path
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.sources.ingest.stage import left_out_lines, quality_line
@@ -76,7 +76,7 @@ def build(options: Namespace) -> Output:
         raise InputError(f"{files} of these studies are called '{name}'. Give each its own name.")
     paths: dict[str, Any] = {}
     rows = []
-    with Engine(options.engine, Workspace(options.workspace)) as engine:
+    with open_engine(options.engine, Workspace(options.workspace)) as engine:
         for study in studies:
             built = build_populations(
                 kind_of(study), list(study.populations), engine, options.as_of
@@ -94,7 +94,7 @@ def export(options: Namespace) -> Output:
     from pipeline_lib.workflow.export import export_labels
 
     study = load_study(options.study)
-    with Engine(options.engine, Workspace(options.workspace)) as engine:
+    with open_engine(options.engine, Workspace(options.workspace)) as engine:
         rows = export_labels(study, options.population, as_path(options.out), engine, options.as_of)
     return {"out": str(options.out), "rows": rows}, f"Wrote {rows:,} labels to {options.out}"
 
@@ -103,7 +103,7 @@ def dictionary(options: Namespace) -> Output:
     from pipeline_lib.workflow.export import export_dictionary
 
     study = load_study(options.study)
-    with Engine(options.engine, Workspace(options.workspace)) as engine:
+    with open_engine(options.engine, Workspace(options.workspace)) as engine:
         terms = export_dictionary(study, as_path(options.out), engine, options.as_of)
     text = (
         f"Wrote {terms:,} mined terms to {options.out}. Edit it, and hand it back with:\n"

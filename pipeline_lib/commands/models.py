@@ -5,7 +5,7 @@ from argparse import Namespace
 from pipeline_lib.commands import Output
 from pipeline_lib.commands.text import in_words, leaderboard
 from pipeline_lib.kind import kind_of
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import Engine, open_engine
 from pipeline_lib.runtime.storage import as_path
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.study.load import load_study
@@ -14,7 +14,7 @@ from pipeline_lib.study.load import load_study
 
 
 def _engine(options: Namespace) -> Engine:
-    return Engine(options.engine, Workspace(options.workspace))
+    return open_engine(options.engine, Workspace(options.workspace))
 
 
 def run(options: Namespace) -> Output:

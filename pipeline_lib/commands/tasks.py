@@ -8,7 +8,7 @@ import sys
 from datetime import date
 
 from pipeline_lib.commands.console import console
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.study.load import load_study
 from pipeline_lib.workflow.run_state import RunState
@@ -32,7 +32,7 @@ def data_task() -> None:
     with console():
         options = parser.parse_args()
         state, population = RunState(options.workspace, options.run), options.population
-        with Engine(options.engine, options.workspace) as engine:
+        with open_engine(options.engine, options.workspace) as engine:
             if options.step == "build":
                 return state.build([population], engine)
             from pipeline_lib.workflow.score import score_population

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from pipeline_lib.evaluation.bootstrap import Resamples, resample
 from pipeline_lib.evaluation.metrics import Metrics, Scores
-from pipeline_lib.runtime.workspace import Summary
+from pipeline_lib.runtime.tables import Summary
 from pipeline_lib.training.examples import Examples
 
 

@@ -36,9 +36,9 @@ from pipeline_lib.notes.features.examples import (
 from pipeline_lib.notes.features.lexicon import DICTIONARY_FILE, Lexicon
 from pipeline_lib.privacy import MIN_PATIENTS, as_text, masked
 from pipeline_lib.readers.values import to_mask, value_counts
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath
-from pipeline_lib.runtime.workspace import Summary, Table
+from pipeline_lib.runtime.tables import Summary, Table
 from pipeline_lib.sources.ingest.cleaning import KEPT, CleanedSource
 from pipeline_lib.sources.notes.records import records_source
 from pipeline_lib.sources.source import Source

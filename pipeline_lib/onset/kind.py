@@ -25,9 +25,9 @@ from pipeline_lib.onset.features.examples import read_counts, read_people, to_ex
 from pipeline_lib.onset.features.vocabulary import Vocabulary
 from pipeline_lib.onset.source_profile import profile_source
 from pipeline_lib.onset.stages import PROSPECTIVE
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath
-from pipeline_lib.runtime.workspace import Summary, Table
+from pipeline_lib.runtime.tables import Summary, Table
 from pipeline_lib.sources.formats.registry import coded_sources
 from pipeline_lib.sources.ingest.cleaning import CleanedSource
 from pipeline_lib.sources.source import Source

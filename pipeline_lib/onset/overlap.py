@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from pipeline_lib.onset.features.examples import read_counts
 from pipeline_lib.readers.values import to_mask
-from pipeline_lib.runtime.workspace import Table
+from pipeline_lib.runtime.tables import Table
 
 # Two patients of one birth date share so many counts only if they are one patient.
 IDENTIFYING_COUNTS = 8

@@ -1,7 +1,6 @@
 """Risks for patients, from the scoring tables or from raw records."""
 
 import math
-import tempfile
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,8 +24,7 @@ from pipeline_lib.onset.explanations.reasons import in_words, own_codes
 from pipeline_lib.onset.features.counts import features_for, slice_counts
 from pipeline_lib.onset.features.vocabulary import Histories
 from pipeline_lib.readers.dates import DateReader
-from pipeline_lib.runtime.engine import EMBEDDED, Engine
-from pipeline_lib.runtime.workspace import Workspace
+from pipeline_lib.runtime.engines import Engine, temporary_engine
 from pipeline_lib.sources.tables.events import CODES, EVENTS, SEEN, codings
 from pipeline_lib.sources.tables.merge import one_row_each
 from pipeline_lib.sources.tables.people import PATIENTS
@@ -139,7 +137,7 @@ def predict(predictor: "Predictor", raw: pd.DataFrame) -> pd.DataFrame:
     study = predictor.study
     assert study.kind == "onset"
     features = features_for(study.features, "ICD9CM" in events["system"].unique().to_pylist())
-    with tempfile.TemporaryDirectory() as folder, Engine(EMBEDDED, Workspace(folder)) as engine:
+    with temporary_engine() as engine:
         frame = engine.spark.createDataFrame
         records = designs.Records(
             frame(merged),

@@ -1,6 +1,5 @@
 """What `check` shows about coded records before any long job."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Mapping
 
@@ -11,8 +10,8 @@ from pipeline_lib.onset.cohorts import designs
 from pipeline_lib.onset.cohorts.coverage import DAY, coverage_of, index_dates, uncovered
 from pipeline_lib.onset.cohorts.outcome_review import OutcomeReview, unconfirmed
 from pipeline_lib.onset.cohorts.plausibility import review_patients
-from pipeline_lib.runtime.engine import EMBEDDED, Engine
-from pipeline_lib.runtime.workspace import Summary, Workspace
+from pipeline_lib.runtime.engines import temporary_engine
+from pipeline_lib.runtime.tables import Summary
 from pipeline_lib.sources.ingest.cleaning import KEPT, CleanedSource
 from pipeline_lib.sources.tables.merge import merge_patients
 from pipeline_lib.study.onset import OnsetStudy
@@ -69,7 +68,7 @@ def _unconfirmed(study: OnsetStudy, events: CleanedSource, matched: pa.Table) ->
     rows = events.outputs[KEPT].to_table(
         filter=pc.field("code").isin(matched["code"].combine_chunks())
     )
-    with tempfile.TemporaryDirectory() as folder, Engine(EMBEDDED, Workspace(folder)) as engine:
+    with temporary_engine() as engine:
         frame = engine.spark.createDataFrame(rows)
         onsets = designs.onsets(frame, study.outcome, matched).select("confirmed").toArrow()
     return unconfirmed(study.outcome, len(onsets), pc.sum(onsets["confirmed"]).as_py())

@@ -34,9 +34,9 @@ from pipeline_lib.onset.cohorts.plausibility import (
 )
 from pipeline_lib.onset.features.counts import features_for, slice_counts
 from pipeline_lib.privacy import masked_count
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath
-from pipeline_lib.runtime.workspace import Summary, Table
+from pipeline_lib.runtime.tables import Summary, Table, publish_table
 from pipeline_lib.sources.formats.registry import coded_sources
 from pipeline_lib.sources.ingest.row_counts import FEW_ROWS
 from pipeline_lib.sources.ingest.stage import ingest, open_cleaned
@@ -211,7 +211,7 @@ class _Stages:
             ],
             [study.outcome, study.eligibility, study.windows.model_dump(exclude={"slice_months"})],
         ]
-        cohort = engine.workspace.stage("cohort", inputs, write_cohort)
+        cohort = publish_table(engine.workspace, "cohort", inputs, write_cohort)
         for what, count in cohort.summary["implausible"].items():
             if count:
                 log.warning("  warning: patients %s: %s", what, masked_count(count))
@@ -253,4 +253,4 @@ def counts_stage(
         return {}
 
     inputs = [cohort.fingerprint, study.windows, study.features.codes, study.features.respelt]
-    return engine.workspace.stage("counts", inputs, write)
+    return publish_table(engine.workspace, "counts", inputs, write)

@@ -9,7 +9,7 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 import pyarrow as pa
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.readers.digests import stamp
+from pipeline_lib.runtime.digests import stamp
 from pipeline_lib.runtime.storage import AnyPath, open_file
 
 # Parquet files and workbooks are not read from front to back, and so are unpacked into memory.

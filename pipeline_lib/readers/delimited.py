@@ -5,13 +5,14 @@ import io
 from collections.abc import Iterator
 from itertools import islice
 from statistics import mode
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from pipeline_lib.errors import InputError
+from pipeline_lib.errors import InputError, RowError
 from pipeline_lib.readers.files import open_bytes, open_text
 from pipeline_lib.readers.reader import HEADER_WITHIN_LINES, FileReader, Rows
 from pipeline_lib.readers.values import to_mask
@@ -67,7 +68,7 @@ class DelimitedReader(FileReader):
             columns = list(range(self.width))
         names = [str(at) for at in columns]
         with open_bytes(self.file) as stream:
-            reader = pyarrow.csv.open_csv(
+            reader = _text_batches(
                 stream,
                 # The header is read as a row, because Arrow refuses a file with no rows.
                 pyarrow.csv.ReadOptions(
@@ -85,7 +86,7 @@ class DelimitedReader(FileReader):
                     invalid_row_handler=set_aside,
                 ),
                 pyarrow.csv.ConvertOptions(
-                    include_columns=names, column_types=dict.fromkeys(names, pa.string())
+                    include_columns=names, column_types=dict.fromkeys(names, pa.binary())
                 ),
             )
             seen, skipped = 0, np.zeros(0, np.int64)
@@ -146,7 +147,19 @@ class DelimitedReader(FileReader):
     def _check_quotes(self, number: int, last_cell: str) -> None:
         rows_inside = last_cell.strip().splitlines()[1:]
         if rows_inside and rows_inside[-1].count(self.delimiter) >= max(len(self.headers) - 1, 1):
-            raise InputError(
+            raise RowError(
                 f"row {number}: a quotation mark opens and never closes, so the rows "
                 'below would be lost. Close it, or write a literal one as "".'
             )
+
+
+def _text_batches(stream: pa.NativeFile, *options: Any) -> Iterator[pa.RecordBatch]:
+    """Parses and decodes apart, because Arrow raises one class of error for both."""
+    try:
+        for batch in pyarrow.csv.open_csv(stream, *options):
+            try:
+                yield batch.cast(pa.schema(dict.fromkeys(batch.column_names, pa.string())))
+            except pa.ArrowInvalid:
+                raise UnicodeError from None
+    except pa.ArrowInvalid as error:
+        raise csv.Error from error

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pipeline_lib.errors import InputError
 from pipeline_lib.readers.archives import ZipPath
 from pipeline_lib.readers.reader import FileReader, Rows
-from pipeline_lib.runtime.s3 import S3Path, connection, custom_endpoint, keys
+from pipeline_lib.runtime.storage import storage_options
 
 
 class DeltaReader(FileReader):
@@ -19,7 +19,7 @@ class DeltaReader(FileReader):
         from deltalake.exceptions import DeltaError
 
         assert not isinstance(self.file, ZipPath)
-        options = _s3_options() if isinstance(self.file, S3Path) else None
+        options = storage_options(self.file)
         try:
             yield DeltaTable(self.file.parent.as_uri(), storage_options=options)
         except DeltaError as error:
@@ -33,17 +33,3 @@ class DeltaReader(FileReader):
         with self._table() as table:
             scan = table.scan([self.headers[at] for at in self.used])
             yield from self._of_batches(pa.RecordBatchReader.from_stream(scan))
-
-
-def _s3_options() -> dict[str, str]:
-    """What boto3 resolved, so that deltalake looks for no credentials of its own."""
-    frozen = keys()
-    options = {
-        "AWS_ACCESS_KEY_ID": frozen.access_key,
-        "AWS_SECRET_ACCESS_KEY": frozen.secret_key,
-        "AWS_SESSION_TOKEN": frozen.token,
-        "AWS_REGION": connection()[1].meta.region_name,
-        "AWS_ENDPOINT_URL": custom_endpoint(),
-        "AWS_ALLOW_HTTP": custom_endpoint() and "true",
-    }
-    return {key: value for key, value in options.items() if value}

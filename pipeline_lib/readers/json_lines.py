@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from pipeline_lib.errors import InputError
+from pipeline_lib.errors import InputError, RowError
 from pipeline_lib.readers.columns import plain
 from pipeline_lib.readers.files import File, open_text
 from pipeline_lib.readers.reader import FileReader, Rows
@@ -21,7 +21,7 @@ def json_lines(file: File, encoding: str) -> Iterator[tuple[int, str]]:
     with open_text(file, encoding) as text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
             if len(line) == MAX_LINE:
-                raise InputError(f"line {number} is longer than the limit of {MAX_LINE >> 20} MiB.")
+                raise RowError(f"line {number} is longer than the limit of {MAX_LINE >> 20} MiB.")
             if "\0" in line[:4]:
                 raise UnicodeError
             if line := line.lstrip("\ufeff").strip("\x1a \t\n"):

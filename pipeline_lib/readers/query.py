@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_lib.errors import InputError
+from pipeline_lib.errors import InputError, RowError
 from pipeline_lib.readers.columns import ColumnSpec, plain
 from pipeline_lib.readers.files import File
 from pipeline_lib.readers.formats import open_reader, reading
@@ -121,7 +121,7 @@ def _table(readers: Sequence[FileReader], columns: list[str]) -> pa.Table:
         with reading(reader.file, reader.encoding):
             for rows in (rows for part in range(reader.parts) for rows in reader.read(part)):
                 if rows.problem:
-                    raise InputError(f"row {rows.numbers[0]}: {rows.problem}.")
+                    raise RowError(f"row {rows.numbers[0]}: {rows.problem}.")
                 own = {plain(name): name for name in rows.cells}
                 cells = [as_line(rows[own.get(plain(name), "")]) for name in columns]
                 filled = reduce(pc.or_, [column.is_valid() for column in cells])

@@ -15,12 +15,14 @@ import pyarrow.fs
 from pipeline_lib.errors import InputError
 
 LEASE = timedelta(minutes=30)
+_streamed: dict[str, "S3Path"] = {}  # the last path that Arrow was given in each bucket
 
 
 @lru_cache(maxsize=1)
 def _connect(settings: tuple) -> tuple[Any, Any]:
     import boto3
 
+    _streamed.clear()
     session = boto3.Session()
     return session, session.client("s3")
 
@@ -43,9 +45,18 @@ def keys() -> Any:
     return credentials.get_frozen_credentials()
 
 
-def arrow_filesystem() -> pyarrow.fs.S3FileSystem:
+def require_reachable() -> None:
+    """Raises boto3's error if S3 is down. Arrow's is a bare OSError, as for a damaged file."""
+    if _streamed:
+        connection()  # forgets the paths of other settings
+    for path in list(_streamed.values()):
+        path.head()
+
+
+def arrow_filesystem(path: "S3Path") -> pyarrow.fs.S3FileSystem:
     """Arrow streams the bytes, with what boto3 resolved. It is made afresh, since keys expire."""
     frozen = keys()
+    _streamed[path.bucket] = path
     return pyarrow.fs.S3FileSystem(
         access_key=frozen.access_key,
         secret_key=frozen.secret_key,
@@ -158,3 +169,17 @@ class S3Path:
             yield
         finally:
             self.unlink()
+
+
+def object_store_options() -> dict[str, str]:
+    """What boto3 resolved, so that a Rust library looks for no credentials of its own."""
+    frozen = keys()
+    options = {
+        "AWS_ACCESS_KEY_ID": frozen.access_key,
+        "AWS_SECRET_ACCESS_KEY": frozen.secret_key,
+        "AWS_SESSION_TOKEN": frozen.token,
+        "AWS_REGION": connection()[1].meta.region_name,
+        "AWS_ENDPOINT_URL": custom_endpoint(),
+        "AWS_ALLOW_HTTP": custom_endpoint() and "true",
+    }
+    return {key: value for key, value in options.items() if value}

@@ -18,7 +18,7 @@ from pyarrow.dataset import Dataset, dataset
 from pydantic_core import to_jsonable_python
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.runtime.s3 import S3Path, arrow_filesystem
+from pipeline_lib.runtime.s3 import S3Path, arrow_filesystem, object_store_options
 
 AnyPath = Path | S3Path
 
@@ -35,8 +35,12 @@ def as_path(text: str | AnyPath) -> AnyPath:
 
 def for_arrow(where: AnyPath) -> tuple[str, pyarrow.fs.FileSystem]:
     if isinstance(where, S3Path):
-        return f"{where.bucket}/{where.key}", arrow_filesystem()
+        return f"{where.bucket}/{where.key}", arrow_filesystem(where)
     return str(where), pyarrow.fs.LocalFileSystem()
+
+
+def storage_options(where: AnyPath) -> dict[str, str] | None:
+    return object_store_options() if isinstance(where, S3Path) else None
 
 
 def open_file(file: AnyPath) -> pa.NativeFile:
@@ -162,21 +166,18 @@ def read_parquet(folder: AnyPath, columns: list[str] | None = None, **options: A
 def parquet_writer(
     file: AnyPath, schema: pa.Schema, min_rows: int = 100_000
 ) -> Iterator[Callable[[pa.Table], None]]:
-    """Yields a function that takes rows. They are gathered until a row group has `min_rows`."""
+    """Yields a function that takes rows. They are buffered until a row group has `min_rows`."""
     waiting: list[pa.Table] = []
-    rows = 0
 
     def flush() -> None:
-        nonlocal rows
-        if rows:
+        if waiting:
             writer.write_table(pa.concat_tables(waiting).combine_chunks())
         waiting.clear()
-        rows = 0
 
     def add(table: pa.Table) -> None:
-        nonlocal rows
-        waiting.append(table)
-        if (rows := rows + len(table)) >= min_rows:
+        if len(table):
+            waiting.append(table)
+        if sum(map(len, waiting)) >= min_rows:
             flush()
 
     # Without Arrow's own schema, a dictionary column reads back as plain values.

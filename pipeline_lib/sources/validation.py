@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_lib.errors import InputError
+from pipeline_lib.errors import InputError, RowError
 from pipeline_lib.readers.dates import DateReader, period_of
 from pipeline_lib.readers.values import ENCODED_TEXT, as_text, encoded_text, map_distinct, to_mask
 
@@ -75,7 +75,7 @@ class RowValidator:
                 (DAMAGED, DAMAGED_CAUSE),
             ]:
                 if len(rows := self["row"].filter(pc.match_substring_regex(texts, damage))):
-                    raise InputError(f"row {rows[0]}: the {name} {cause}")
+                    raise RowError(f"row {rows[0]}: the {name} {cause}")
         long = distinct.filter(pc.match_substring_regex(distinct, r"^-?[0-9]{16,}$"))
         if len(long) >= 5 and pc.all(pc.match_substring_regex(long, r"^-?[0-9]{15}0+$")).as_py():
             raise InputError(f"each long {name} ends in zeros after 15 digits: it {DAMAGED_CAUSE}")

@@ -11,7 +11,7 @@ from mlflow.models import Model
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import Kind
-from pipeline_lib.runtime.workspace import fingerprint
+from pipeline_lib.runtime.fingerprints import fingerprint
 from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.tracking.pyfunc import PREDICTOR, save_pyfunc
 from pipeline_lib.tracking.tracker import Tracker
@@ -31,7 +31,7 @@ class Registry:
         self.name = tracker.study
 
     def exclusively(self) -> AbstractContextManager:
-        return self.tracker.workspace.exclusive(f"registry-{fingerprint(self.name)}")
+        return self.tracker.workspace.locks.exclusive(f"registry-{fingerprint(self.name)}")
 
     def _versions(self) -> dict[int, ModelVersion]:
         found = self.client.search_model_versions(f"name = '{self.name}'")

@@ -14,9 +14,9 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
 from pydantic_core import to_jsonable_python
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.runtime.s3 import S3Path
 from pipeline_lib.runtime.storage import private_mode
-from pipeline_lib.runtime.workspace import Table, Workspace
+from pipeline_lib.runtime.tables import Table
+from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.tracking import database
 
 PARENT = "mlflow.parentRunId"
@@ -32,7 +32,7 @@ logging.getLogger("mlflow").setLevel(logging.WARNING)
 def tracking_uri(workspace: Workspace) -> str:
     if uri := os.environ.get("MLFLOW_TRACKING_URI"):
         return uri
-    if isinstance(workspace.root, S3Path):
+    if not isinstance(workspace.root, Path):
         raise InputError("MLflow's database cannot lie on S3. Set MLFLOW_TRACKING_URI.")
     return _own_uri(workspace)
 
@@ -44,7 +44,7 @@ def _own_uri(workspace: Workspace) -> str:
 def open_client(workspace: Workspace) -> MlflowClient:
     uri = tracking_uri(workspace)
     # Two processes that set up one new database would corrupt it.
-    with workspace.lock("mlflow"):
+    with workspace.locks.local("mlflow"):
         if isinstance(workspace.root, Path) and uri == _own_uri(workspace):
             if database.is_set_up(file := workspace.root / "mlflow.db"):
                 database.point_at(file, workspace.root / "mlartifacts")
@@ -65,7 +65,7 @@ class Tracker:
 
     @property
     def experiment_id(self) -> str:
-        with self.workspace.lock("mlflow"):
+        with self.workspace.locks.local("mlflow"):
             self._experiment = self._experiment or self.client.get_experiment_by_name(self.study)
             if self._experiment is None:
                 served = self.uri.startswith(("http", "databricks"))
@@ -80,7 +80,7 @@ class Tracker:
 
     def start(self, name: str, tags: Mapping[str, str | None]) -> str:
         given = {key: value for key, value in tags.items() if value}
-        given[WORKSPACE] = self.workspace.lock_domain
+        given[WORKSPACE] = self.workspace.locks.domain
         return self.client.create_run(self.experiment_id, tags=given, run_name=name).info.run_id
 
     @contextmanager
@@ -102,8 +102,8 @@ class Tracker:
         """Marks as killed the runs whose process died without a chance to say so."""
         for run in self.client.search_runs([self.experiment_id], "status = 'RUNNING'"):
             tags = run.data.tags
-            ours = LOCK in tags and tags[WORKSPACE] == self.workspace.lock_domain
-            if not ours or self.workspace.is_locked(tags[LOCK]):
+            ours = LOCK in tags and tags[WORKSPACE] == self.workspace.locks.domain
+            if not ours or self.workspace.locks.is_held(tags[LOCK]):
                 continue
             if self.client.get_run(run.info.run_id).info.status == "RUNNING":
                 for run_id in filter(None, [run.info.run_id, tags.get(PARENT)]):

@@ -7,9 +7,9 @@ from textwrap import indent
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import Kind, Tables
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import write_json
-from pipeline_lib.runtime.workspace import Table
+from pipeline_lib.runtime.tables import Table
 from pipeline_lib.study.base import UnknownName
 from pipeline_lib.study.load import Study
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.runtime.storage import AnyPath, children, read_cached_json, remove, sizes
+from pipeline_lib.runtime.tables import find_table
 from pipeline_lib.runtime.workspace import Workspace
 
 DAY = 24 * 3600
@@ -14,7 +15,7 @@ RETRAIN_DAYS = 7
 
 def clean(workspace: Workspace, dry_run: bool) -> dict[str, int]:
     """The bytes of each folder that is removed."""
-    with workspace.exclusive("clean"):
+    with workspace.locks.exclusive("clean"):
         _require_idle(workspace)
         found = {}
         for folder in list(_superseded(workspace)):
@@ -33,9 +34,9 @@ def _entries(workspace: Workspace, name: str) -> list[AnyPath]:
 
 def _require_idle(workspace: Workspace) -> None:
     for marker in _entries(workspace, "busy"):
-        holder = read_cached_json(marker) or {"domain": workspace.lock_domain}
-        visible = holder["domain"] == workspace.lock_domain
-        if workspace.is_locked(marker.name) if visible else time.time() - holder["since"] < DAY:
+        holder = read_cached_json(marker) or {"domain": workspace.locks.domain}
+        visible = holder["domain"] == workspace.locks.domain
+        if workspace.locks.is_held(marker.name) if visible else time.time() - holder["since"] < DAY:
             raise InputError(f"A job is using {workspace.root}. Clean it when that has ended.")
         marker.unlink(missing_ok=True)
 
@@ -60,7 +61,9 @@ def _superseded(workspace: Workspace) -> Iterator[AnyPath]:
     for kind in _entries(workspace, "tables"):
         for home in children(kind):
             table = (
-                workspace.find(kind.name, home.name) if (kind.name, home.name) in in_use else None
+                find_table(workspace, kind.name, home.name)
+                if (kind.name, home.name) in in_use
+                else None
             )
             if table is None:
                 yield home

@@ -11,7 +11,7 @@ from pipeline_lib.evaluation.metrics import Metrics
 from pipeline_lib.kind import Kind, Tables
 from pipeline_lib.privacy import held_out_metrics, is_masked, masked, masked_metrics
 from pipeline_lib.report.run import RunResults, render_report
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.study.load import Study
 from pipeline_lib.tracking.tracker import Tracker

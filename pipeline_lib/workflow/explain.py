@@ -4,9 +4,9 @@ from datetime import date
 from typing import Any
 
 from pipeline_lib.report.html import page
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import Engine
+from pipeline_lib.runtime.fingerprints import fingerprint
 from pipeline_lib.runtime.storage import write
-from pipeline_lib.runtime.workspace import fingerprint
 from pipeline_lib.study.load import Study
 from pipeline_lib.workflow.build import build_populations
 from pipeline_lib.workflow.registered import registered_model

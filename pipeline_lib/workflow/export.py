@@ -9,7 +9,7 @@ from pipeline_lib.errors import InputError
 from pipeline_lib.kind import kind_of
 from pipeline_lib.notes.corpus.dictionary import for_review
 from pipeline_lib.onset.cohorts.coverage import add_months
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath, write, write_parquet
 from pipeline_lib.study.load import Study
 from pipeline_lib.workflow.build import build_populations, require_population

@@ -11,7 +11,7 @@ from pipeline_lib.evaluation import gate
 from pipeline_lib.evaluation.assessment import Assessment, EvaluationSet
 from pipeline_lib.evaluation.gate import Check
 from pipeline_lib.kind import Kind, kind_of
-from pipeline_lib.runtime.engine import EMBEDDED, Engine
+from pipeline_lib.runtime.engines import Engine, embedded_engine
 from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.training.splits import split_of
 from pipeline_lib.workflow.run_state import RunState
@@ -60,7 +60,7 @@ class GateChecks:
             return Check(False, f"the champion is a model of kind {champion.study.kind}")
         if difference := champion.study.other_question(study):
             return Check(True, f"the champion predicts {difference}, and so is no rival")
-        with Engine(EMBEDDED, self.state.workspace) as engine:
+        with embedded_engine(self.state.workspace) as engine:
             for at, population in enumerate(study.evaluated_populations):
                 tested = self._set_of(population) if at else self._first_set
                 if population in (study.development, champion.study.development):

@@ -14,9 +14,9 @@ from pipeline_lib import __version__
 from pipeline_lib.evaluation.metrics import LOWER_IS_BETTER
 from pipeline_lib.kind import kind_of
 from pipeline_lib.privacy import held_out_metrics, masked
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import Engine
+from pipeline_lib.runtime.fingerprints import fingerprint, source_code
 from pipeline_lib.runtime.storage import read_json
-from pipeline_lib.runtime.workspace import fingerprint, source_code
 from pipeline_lib.sources.ingest.row_counts import PRIVATE
 from pipeline_lib.study.load import Study
 from pipeline_lib.study.models import ENSEMBLE, ModelSettings
@@ -39,7 +39,7 @@ def run_study(study: Study, engine: Engine, as_of: date | None) -> dict[str, Any
         state.start(study, as_of)
         state.build(study.labelled_populations, engine)
     retrain = Retrain(state)
-    with state.workspace.lock(state.key):
+    with state.workspace.locks.local(state.key):
         if retrain.prepare(lock=state.key):
             for model in sorted(study.models, key=ENSEMBLE.__eq__):
                 retrain.train(model)
@@ -92,7 +92,7 @@ class Retrain:
             return False
         log.info("Fitting the vocabulary")
         self.state.save("fits", self.fingerprint)
-        with self.state.workspace.lock(self.fingerprint):
+        with self.state.workspace.locks.local(self.fingerprint):
             self.fitting.prepare()
             folds = self.fitting.folds.count
             if self.outer:
@@ -132,8 +132,8 @@ class Retrain:
         lock = f"{self.state.key}-{model}"
         # A second retrain of the same data waits at the second lock, and then finds the work done.
         with (
-            workspace.lock(lock),
-            workspace.lock(f"{self.fingerprint}-{model}"),
+            workspace.locks.local(lock),
+            workspace.locks.local(f"{self.fingerprint}-{model}"),
             tracker.active_run(self.run_id, finish=False),
             tracker.active_run(tracker.start(model, {PARENT: self.run_id, LOCK: lock})) as run_id,
         ):

@@ -8,9 +8,11 @@ from typing import Any
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.kind import kind_of
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import Engine
+from pipeline_lib.runtime.fingerprints import fingerprint
 from pipeline_lib.runtime.storage import read_json, remove, write_json
-from pipeline_lib.runtime.workspace import Table, Workspace, fingerprint
+from pipeline_lib.runtime.tables import Table, find_table
+from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.study.load import Study, study_from_dict
 from pipeline_lib.workflow.build import build_populations, references
 
@@ -72,6 +74,6 @@ class RunState:
         }
 
     def _table(self, name: str, key: str) -> Table:
-        if table := self.workspace.find(name, key):
+        if table := find_table(self.workspace, name, key):
             return table
         raise InputError(f"The table {name}/{key} is gone from the workspace. Build it again.")

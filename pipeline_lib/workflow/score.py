@@ -17,7 +17,7 @@ from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.drift import Profile, added, drift
 from pipeline_lib.kind import Kind
 from pipeline_lib.privacy import masked
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath, as_path, copy_folder, read_parquet
 from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.study.load import Study

@@ -12,7 +12,8 @@ import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
-from pipeline_lib.runtime.engine import Engine, s3a_settings
+from pipeline_lib.runtime.engines import open_engine
+from pipeline_lib.runtime.engines.spark import s3a_settings
 from pipeline_lib.runtime.workspace import Workspace
 from tests.helpers import (
     ROOT,
@@ -98,10 +99,10 @@ def test_a_lease_keeps_a_second_holder_out(remote):
     workspace, order = Workspace(remote.workspace), []
 
     def second():
-        with workspace.exclusive("registry"):
+        with workspace.locks.exclusive("registry"):
             order.append("second")
 
-    with workspace.exclusive("registry"):
+    with workspace.locks.exclusive("registry"):
         waiting = threading.Thread(target=second)
         waiting.start()
         time.sleep(1.5)
@@ -113,7 +114,7 @@ def test_a_lease_keeps_a_second_holder_out(remote):
 def test_apache_spark_is_given_s3a_addresses(remote, s3):
     workspace = Workspace(remote.workspace)
     assert (
-        Engine("spark", workspace).uri(workspace.root / "t")
+        open_engine("spark", workspace).uri(workspace.root / "t")
         == f"s3a://{BUCKET}/{remote.folder.name}/t"
     )
     assert (

@@ -13,9 +13,9 @@ from pipeline_lib.errors import InputError
 from pipeline_lib.notes.corpus import mining
 from pipeline_lib.privacy import MIN_PATIENTS
 from pipeline_lib.readers.listing import list_files
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath, write_parquet
-from pipeline_lib.runtime.workspace import Summary, Table
+from pipeline_lib.runtime.tables import Summary, Table, publish_table
 from pipeline_lib.sources.notes.record_text import FIELD_WORDS, normalise_text
 from pipeline_lib.sources.validation import schema
 from pipeline_lib.study.notes import Dictionary
@@ -93,4 +93,4 @@ def build_dictionary(
         return {}
 
     inputs = [listed, identity, settings.model_dump(exclude={"files"})]
-    return engine.workspace.stage("dictionary", inputs, write)
+    return publish_table(engine.workspace, "dictionary", inputs, write)

@@ -17,7 +17,7 @@ from pipeline_lib.errors import InputError
 from pipeline_lib.notes.corpus.dictionary import build_dictionary
 from pipeline_lib.notes.corpus.segment import segmenter_for
 from pipeline_lib.readers.values import value_counts
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import (
     AnyPath,
     open_file,
@@ -26,7 +26,7 @@ from pipeline_lib.runtime.storage import (
     row_groups,
     write_parquet,
 )
-from pipeline_lib.runtime.workspace import Summary, Table
+from pipeline_lib.runtime.tables import Summary, Table, publish_table
 from pipeline_lib.sources.ingest.stage import ingest
 from pipeline_lib.sources.notes.records import records_source
 from pipeline_lib.sources.validation import schema
@@ -149,7 +149,7 @@ def build(study: NotesStudy, name: str, engine: Engine, as_of: date | None) -> d
         }
 
     inputs = [notes.identity, terms, study.segmenter, version(study.segmenter)]
-    corpus = engine.workspace.stage("corpus", inputs, write_corpus)
+    corpus = publish_table(engine.workspace, "corpus", inputs, write_corpus)
     if not corpus.rows:
         raise InputError(f"No records of '{name}' are left. Check --as-of and `split.test_from`.")
     return {"records": records, "dictionary": dictionary, "corpus": corpus}

@@ -11,7 +11,7 @@ from pipeline_lib.errors import InputError
 from pipeline_lib.kind import Kind, Tables
 from pipeline_lib.notes.phrases import phrases_behind
 from pipeline_lib.report.html import Section, table, tag
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.serving.predictor import Predictor
 
 

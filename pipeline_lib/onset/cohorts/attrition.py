@@ -5,7 +5,7 @@ from tabulate import tabulate
 from pipeline_lib.privacy import as_text, masked, masked_count
 from pipeline_lib.readers.values import value_counts
 from pipeline_lib.runtime.storage import AnyPath, read_parquet, write
-from pipeline_lib.runtime.workspace import Summary, Table
+from pipeline_lib.runtime.tables import Summary, Table
 
 
 def count_attrition(candidates: AnyPath, rules: list[str]) -> Summary:

@@ -10,16 +10,13 @@ import pyarrow.compute as pc
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from pipeline_lib.runtime.engine import EMBEDDED, Engine
-from pipeline_lib.runtime.workspace import Summary, Table
-
-BUCKET_EVENTS = 40_000_000
+from pipeline_lib.runtime.engines import Engine
+from pipeline_lib.runtime.tables import Summary, Table
 
 
 def event_buckets(engine: Engine, people: Table, events: Table, cohort: Summary) -> list[Column]:
-    """Apache Spark spills to disk by itself, and so gets everyone at once."""
     passes = len(cohort.get("index_dates", [])) or 1
-    count = math.ceil(passes * events.rows / BUCKET_EVENTS) if engine.name == EMBEDDED else 1
+    count = math.ceil(passes * events.rows / engine.MAX_EVENTS)
     return id_ranges(people, count)
 
 

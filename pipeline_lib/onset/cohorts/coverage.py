@@ -12,7 +12,7 @@ import numpy as np
 from pipeline_lib.errors import InputError
 from pipeline_lib.onset.cohorts import thin_months
 from pipeline_lib.readers.dates import REAL_YEARS
-from pipeline_lib.runtime.workspace import Summary
+from pipeline_lib.runtime.tables import Summary
 from pipeline_lib.study.onset import OnsetPopulation, OnsetStudy
 from pipeline_lib.terminology.codes import DIAGNOSES
 

@@ -7,7 +7,7 @@ from pyarrow import acero
 
 from pipeline_lib.onset.features.vocabulary import Vocabulary
 from pipeline_lib.runtime.storage import open_dataset
-from pipeline_lib.runtime.workspace import Table
+from pipeline_lib.runtime.tables import Table
 from pipeline_lib.training.examples import Examples
 
 KEYS = ["patient_id", "index_date"]

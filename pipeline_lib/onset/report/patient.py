@@ -15,7 +15,7 @@ from pipeline_lib.onset.explanations.reasons import in_words, own_codes
 from pipeline_lib.onset.report.explanations import slice_heatmaps
 from pipeline_lib.onset.scoring import recalibrated
 from pipeline_lib.report.html import Section, side_by_side, table
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import read_parquet
 from pipeline_lib.serving.predictor import Predictor
 

@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.readers.columns import ColumnSpec
-from pipeline_lib.readers.digests import stamp
 from pipeline_lib.readers.files import File, stored_files
 from pipeline_lib.readers.formats import has_columns, read_columns
 from pipeline_lib.readers.listing import entries, export_folder, is_housekeeping, list_files
 from pipeline_lib.readers.reader import Rows
 from pipeline_lib.readers.values import as_text, encoded_text, map_distinct
+from pipeline_lib.runtime.digests import stamp
 from pipeline_lib.sources.source import FileGroup, Source, file_source
 from pipeline_lib.sources.tables.events import CONCEPTS, OMOP_EVENTS, STANDARD, codings
 from pipeline_lib.sources.tables.people import ENROLMENT, PATIENTS

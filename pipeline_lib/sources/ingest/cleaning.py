@@ -18,7 +18,7 @@ from pipeline_lib.readers.dates import DateReader
 from pipeline_lib.readers.formats import reading
 from pipeline_lib.readers.values import as_line, to_mask
 from pipeline_lib.runtime.storage import AnyPath
-from pipeline_lib.runtime.workspace import Summary
+from pipeline_lib.runtime.tables import Summary
 from pipeline_lib.sources.ingest.row_counts import RowCounts
 from pipeline_lib.sources.source import Partition, Source
 from pipeline_lib.sources.validation import BLANK, RowValidator, TableSpec, schema

@@ -13,10 +13,10 @@ from os.path import commonprefix
 
 from pipeline_lib.privacy import masked_count
 from pipeline_lib.readers.archives import ZipPath
-from pipeline_lib.readers.digests import Snapshot
 from pipeline_lib.readers.files import stored_files
 from pipeline_lib.runtime import workers
-from pipeline_lib.runtime.engine import Engine
+from pipeline_lib.runtime.digests import Snapshot
+from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import (
     AnyPath,
     open_dataset,
@@ -24,7 +24,7 @@ from pipeline_lib.runtime.storage import (
     read_parquet,
     write_parquet,
 )
-from pipeline_lib.runtime.workspace import Summary, Table
+from pipeline_lib.runtime.tables import Summary, Table, publish_table
 from pipeline_lib.sources.ingest.cleaning import (
     DROPPED,
     KEPT,
@@ -72,7 +72,7 @@ def ingest(source: Source, engine: Engine) -> Table:
         [isinstance(file, ZipPath) and file.member, *map(snapshot.digests.get, stored_files(file))]
         for file in source.files
     ]
-    table = engine.workspace.stage(spec.name, [files, source.settings, reading], write)
+    table = publish_table(engine.workspace, spec.name, [files, source.settings, reading], write)
     log.info("  %s", quality_line(table.name, table.summary))
     if table.summary["dropped"]:
         log.info("    dropped rows: %s", table.path.with_name(DROPPED))

@@ -5,7 +5,7 @@ from functools import partial, reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_lib.errors import InputError
+from pipeline_lib.errors import RowError
 from pipeline_lib.readers.columns import ColumnSpec
 from pipeline_lib.readers.reader import Rows
 from pipeline_lib.readers.values import as_text, map_distinct, to_mask
@@ -54,7 +54,7 @@ def _raw(population: NotesPopulation, rows: Rows) -> pa.Table:
     for at, header in enumerate(population.text_columns):
         columns[f"section{at}"] = cells = as_text(rows[f"section{at}"])
         if (long := to_mask(pc.greater(pc.utf8_length(cells), MAX_CHARACTERS))).any():
-            raise InputError(
+            raise RowError(
                 f"row {rows.numbers[long][0]}: '{header}' is longer than the limit of "
                 f"{MAX_CHARACTERS:,} characters. Look for a stray quotation mark."
             )

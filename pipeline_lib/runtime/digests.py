@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pipeline_lib.errors import InputError
+from pipeline_lib.runtime.fingerprints import fingerprint
 from pipeline_lib.runtime.s3 import S3Path
 from pipeline_lib.runtime.storage import AnyPath, read_cached_json, write_json
-from pipeline_lib.runtime.workspace import Workspace, fingerprint
+from pipeline_lib.runtime.workspace import Workspace
 
 # A file system's clock is coarse, so a second edit within this time may leave the same stamp.
 SETTLED_SECONDS = 3
@@ -17,7 +18,7 @@ SETTLED_SECONDS = 3
 
 def digest(file: AnyPath) -> str:
     if isinstance(file, S3Path):
-        return (file.head() or {})["ETag"]
+        return (file.head() or {}).get("ETag", "")
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
@@ -41,7 +42,7 @@ class Snapshot:
     def require_unchanged(self) -> None:
         """Or rows of the new file would be kept for good under the old one's digest."""
         for file, before in self._stamps.items():
-            if not file.is_file() or stamp(file) != before:
+            if (isinstance(file, Path) and not file.is_file()) or stamp(file) != before:
                 raise InputError(
                     f"{file} changed while it was being read. Run this again once it is complete."
                 )
@@ -58,5 +59,6 @@ def _digests(files: Sequence[AnyPath], workspace: Workspace) -> list[str]:
         with ThreadPoolExecutor() as pool:
             found.update(zip(others, pool.map(digest, others), strict=True))
         settled = [file for file in local if file.stat().st_ctime < started - SETTLED_SECONDS]
-        write_json(memo, {keys[file]: found[file] for file in settled})
+        if local:
+            write_json(memo, {keys[file]: found[file] for file in settled})
     return [found[file] for file in files]

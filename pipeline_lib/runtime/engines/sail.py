@@ -1,0 +1,76 @@
+"""Sail, a Spark Connect server that runs in this process and needs no Java."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import to_arrow_schema
+
+from pipeline_lib.runtime.engines.base import Engine
+from pipeline_lib.runtime.s3 import S3Path, connection, custom_endpoint
+from pipeline_lib.runtime.storage import AnyPath, parquet_files, write_parquet
+
+# Servers that end with the process. Freeing one would wait for its query.
+_abandoned: list[object] = []
+
+
+class SailEngine(Engine):
+    MAX_EVENTS = 40_000_000  # its joins cannot spill to disk
+
+    def uri(self, folder: AnyPath) -> str:
+        return folder.as_uri() + "/"
+
+    def write_parts(self, frames: Sequence[DataFrame], folder: AnyPath) -> None:
+        super().write_parts(frames, folder)
+        if not parquet_files(folder):
+            # Sail writes no file for an empty result, which would leave readers without a schema.
+            write_parquet(folder / "empty.parquet", to_arrow_schema(frames[0].schema).empty_table())
+
+    def _configure(self) -> None:
+        spill = self._cleanup.enter_context(self.workspace.local_scratch())
+        os.environ.setdefault("RUST_LOG", "error")
+        os.environ.setdefault("SAIL_RUNTIME__TEMPORARY_FILES__PATHS", json.dumps([str(spill)]))
+        # Or its allocator would keep gigabytes that training then lacks.
+        os.environ.setdefault("MIMALLOC_PURGE_DELAY", "0")
+        # A row group is what a task takes, and what a scan can skip.
+        os.environ.setdefault("SAIL_PARQUET__MAX_ROW_GROUP_SIZE", str(1 << 17))
+        os.environ.setdefault("SAIL_PARQUET__COMPRESSION", "snappy")
+        if isinstance(self.workspace.root, S3Path):
+            # Sail finds credentials as boto3 does, but not every way of naming the endpoint.
+            os.environ["AWS_REGION"] = connection()[1].meta.region_name
+            if endpoint := custom_endpoint():
+                os.environ.update(
+                    AWS_ENDPOINT_URL=endpoint, AWS_ENDPOINT=endpoint, AWS_ALLOW_HTTP="true"
+                )
+
+    def _start(self) -> SparkSession:
+        self._configure()
+        from pysail.spark import SparkConnectServer
+
+        server = SparkConnectServer(ip="127.0.0.1", port=0)
+        server.start()
+        self._cleanup.push(
+            lambda kind, *_: _abandoned.append(server) if _is_interruption(kind) else server.stop()
+        )
+        assert server.listening_address is not None
+        session = SparkSession.builder.remote(
+            f"sc://127.0.0.1:{server.listening_address[1]}"
+        ).create()
+        if sys.platform != "win32":
+            # Sail's handler would keep Ctrl-C from ending a wait for other threads.
+            signal.siginterrupt(signal.SIGINT, True)
+        # A busy Sail answers no request, not even one to stop. After Ctrl-C it is only hung up on.
+        client: Any = session.client
+        client.interrupt_operation = lambda _: None
+        self._cleanup.push(
+            lambda kind, *_: client._channel.close() if _is_interruption(kind) else session.stop()
+        )
+        return session
+
+
+def _is_interruption(kind: type[BaseException] | None) -> bool:
+    return kind is not None and not issubclass(kind, Exception)
