@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from benchmarks.bench import Bench, coded
 from benchmarks.formats import numbers, write_meds
 from benchmarks.measure import ROOT, Comparison, Cost, in_turns, require_agreement, run
-from pipeline_lib.study.load import load_study
+from pipeline_lib.kinds.studies import load_study
 
 PATIENTS = 240_000  # who have 25 M events
 INDEX = date(2017, 4, 1)

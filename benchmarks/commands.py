@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 
 from benchmarks.bench import Bench, clinic, coded
 from benchmarks.measure import ROOT, Comparison, Cost, Timing, cohortline, require_agreement, run
+from pipeline_lib.notes.models import registry as notes
+from pipeline_lib.onset.models import registry as onset
 from pipeline_lib.runtime.workspace import Workspace
-from pipeline_lib.study import notes, onset
 from pipeline_lib.study.models import ENSEMBLE
 from pipeline_lib.tracking.tracker import Tracker
 

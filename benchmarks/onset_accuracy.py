@@ -6,10 +6,10 @@ The defaults were chosen on seeds 11 and 12. These are others.
 import sys
 from pathlib import Path
 
+from pipeline_lib.kinds.studies import study_from_dict
 from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.simulate.write import write_simulation
-from pipeline_lib.study.load import study_from_dict
 from pipeline_lib.tracking.tracker import Tracker
 from pipeline_lib.workflow.retrain import run_study
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from tabulate import tabulate
 
+from pipeline_lib.kinds.studies import load_study
 from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.workspace import Workspace
-from pipeline_lib.study.load import load_study
 from pipeline_lib.workflow.retrain import run_study
 
 CONDITIONS = {

@@ -16,12 +16,12 @@ import pyarrow as pa
 import pyarrow.csv
 import rjieba
 
-from pipeline_lib.kind import kind_of
+from pipeline_lib.kinds.stages import builder_for
+from pipeline_lib.kinds.studies import study_from_dict
 from pipeline_lib.notes.corpus.dictionary import read_terms
 from pipeline_lib.notes.corpus.segment import Segmenter
 from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.workspace import Workspace
-from pipeline_lib.study.load import study_from_dict
 
 
 def lines(path):
@@ -81,7 +81,7 @@ def mine(texts):
             "split": {"validation": 0, "test": 0},
             "cross_validation": {},
         }
-        tables = kind_of(study_from_dict(study)).build("development", engine, None)
+        tables = builder_for(study_from_dict(study)).build("development", engine, None)
         return tables["dictionary"].read()["term"].to_pylist()
 
 

@@ -23,8 +23,8 @@ from airflow.sdk.execution_time.xcom import XCom
 from croniter import croniter
 
 from pipeline_lib.errors import InputError
+from pipeline_lib.kinds.studies import Study, load_study
 from pipeline_lib.study.deployment import load_deployment
-from pipeline_lib.study.load import Study, load_study
 from pipeline_lib.study.models import ENSEMBLE
 
 ROOT = Path(__file__).resolve().parent.parent

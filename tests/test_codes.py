@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline_lib.readers.cell_formats import as_shown
+from pipeline_lib.study.code_sets import bundled_code_set
 from pipeline_lib.terminology import icd
 from pipeline_lib.terminology.codes import normalise_code, normalise_system
-from pipeline_lib.terminology.patterns import CodeSet, bundled_code_set, normalise_patterns
+from pipeline_lib.terminology.patterns import CodeSet, normalise_patterns
 from tests.helpers import case, members_and_cases
 
 

@@ -8,6 +8,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from pyspark.sql import functions as F
 
+from pipeline_lib.kinds.studies import study_from_dict
 from pipeline_lib.onset.cohorts import designs
 from pipeline_lib.onset.cohorts.coverage import Coverage
 from pipeline_lib.onset.cohorts.distinct_days import days_within
@@ -15,7 +16,6 @@ from pipeline_lib.onset.features.counts import slice_counts
 from pipeline_lib.runtime.engines.sail import SailEngine
 from pipeline_lib.sources.tables.events import EVENTS
 from pipeline_lib.sources.tables.people import ENROLMENT, PATIENTS
-from pipeline_lib.study.load import study_from_dict
 from tests import reference
 from tests.helpers import tiny_onset_study
 from tests.reference import Patient, months

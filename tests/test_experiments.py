@@ -7,15 +7,16 @@ import pandas as pd
 import pytest
 
 from pipeline_lib.evaluation.metrics import log_odds
-from pipeline_lib.kind import kind_of
+from pipeline_lib.kinds.serving import load_predictor
+from pipeline_lib.kinds.stages import builder_for, evaluator_for
+from pipeline_lib.kinds.studies import study_from_dict
+from pipeline_lib.notes.models import registry as notes
 from pipeline_lib.onset.explanations.attention import heatmaps
 from pipeline_lib.onset.explanations.contributions import contributions, without
+from pipeline_lib.onset.models import registry as onset
 from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.workspace import Workspace
-from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.simulate.write import write_simulation
-from pipeline_lib.study import notes, onset
-from pipeline_lib.study.load import study_from_dict
 from tests.helpers import Project, notes_study, onset_study, rows
 
 
@@ -52,11 +53,11 @@ def test_every_onset_model_learns(all_onset):
 @pytest.fixture(scope="module")
 def savehr(all_onset):
     """The model, and the hundred test patients to whom it gives the highest risks."""
-    predictor = Predictor(next(all_onset.workspace.glob("fits/[!.]*")), "model-savehr.json")
-    kind = kind_of(study_from_dict(all_onset.settings))
+    predictor = load_predictor(next(all_onset.workspace.glob("fits/[!.]*")), "model-savehr.json")
+    builder = builder_for(study_from_dict(all_onset.settings))
     with open_engine("embedded", Workspace(all_onset.workspace)) as engine:
-        tables = kind.build("p1", engine, None)
-    inputs = kind.evaluation_sets(predictor.encoder, "p1", tables, dict)["test"].examples.inputs
+        tables = builder.build("p1", engine, None)
+    inputs = evaluator_for(predictor).evaluation_sets("p1", tables, dict)["test"].examples.inputs
     return predictor, inputs.take(np.argsort(predictor.probabilities(inputs)[:, 1])[-100:])
 
 
@@ -183,7 +184,7 @@ def test_a_label_set_and_class_weights(project, simulated):
         project.study(notes_study(simulated, labels=labels, models=models, split={"folds": 1})),
     )
     assert sum(result["sets"]["other"].values()) == 350
-    predictor = Predictor(next(project.workspace.glob("fits/[!.]*")), "model-plain.json")
+    predictor = load_predictor(next(project.workspace.glob("fits/[!.]*")), "model-plain.json")
     assert set(predictor.encoder.classes) == {"急性支气管炎", "支气管肺炎", "小儿腹泻"}
     assert len(set(result["selection"]["held_out"].values())) == 2
 

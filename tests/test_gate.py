@@ -12,10 +12,10 @@ from pipeline_lib.commands.tasks import NOTHING_TO_DO
 from pipeline_lib.evaluation import gate
 from pipeline_lib.evaluation.assessment import Assessment, EvaluationSet
 from pipeline_lib.evaluation.clinical import risk_scores
+from pipeline_lib.kinds.studies import study_from_dict
 from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.simulate.write import write_simulation
-from pipeline_lib.study.load import study_from_dict
 from pipeline_lib.training.examples import Examples
 from pipeline_lib.workflow.retrain import Retrain
 from pipeline_lib.workflow.run_state import RunState

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline_lib.kinds.studies import study_from_dict
 from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.workspace import Workspace
-from pipeline_lib.study.load import study_from_dict
 from pipeline_lib.tracking.registry import AS_OF
 from pipeline_lib.workflow.run_state import RunState
 from tests.helpers import failures, notes_study, onset_study, rows

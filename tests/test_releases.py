@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline_lib.kinds.serving import endpoint_for
 from pipeline_lib.onset.cohorts import members
 from pipeline_lib.runtime.tables import find_table
 from pipeline_lib.runtime.workspace import Workspace
@@ -80,7 +81,7 @@ def test_this_release_serves_the_champion(release, study):
     registry = Registry(Tracker(Workspace(release.workspace), study))
     with registry.predictor(registry.find("champion")) as predictor:
         assert predictor.members == MEMBERS[study]
-        served = predictor.kind.predict(predictor, expected(release, study, "input"))
+        served = endpoint_for(predictor).predict(expected(release, study, "input"))
     assert_same(served, expected(release, study, "served"))
 
 

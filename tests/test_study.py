@@ -4,7 +4,7 @@ from datetime import date
 import pytest
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.study.load import load_study, study_from_dict
+from pipeline_lib.kinds.studies import load_study, study_from_dict
 from tests.helpers import ROOT
 
 MINIMAL = """\

@@ -4,13 +4,13 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from datetime import date
 from pathlib import Path
-from pkgutil import resolve_name
 
 from pipeline_lib import __version__
+from pipeline_lib.commands import Output
 from pipeline_lib.commands.console import console
 from pipeline_lib.errors import InputError
 
@@ -65,36 +65,31 @@ def _parser() -> argparse.ArgumentParser:
         "For research; not a medical device.",
     )
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(
+        title="commands", dest="command", metavar="COMMAND", required=True
+    )
 
-    def command(
-        handler: str, text: str, *parents: argparse.ArgumentParser
-    ) -> argparse.ArgumentParser:
-        name = handler.partition(":")[2]
-        added = commands.add_parser(name, help=text, description=text, parents=[*parents, common])
-        added.set_defaults(handler=handler)
-        return added
+    def command(name: str, text: str, *parents: argparse.ArgumentParser) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, description=text, parents=[*parents, common])
 
-    demo = command("demo:demo", "Simulate populations and run a study of each kind.", engine)
-    simulate = command("demo:simulate", "Write simulated populations and notes.")
+    demo = command("demo", "Simulate populations and run a study of each kind.", engine)
+    simulate = command("simulate", "Write simulated populations and notes.")
     simulate.add_argument("folder", type=Path, nargs="?", default=Path("data/simulated"))
     for each in (demo, simulate):
         each.add_argument("--patients", type=count, default=50_000, help="in the first population")
         each.add_argument("--notes", type=count, default=3_000, help="in the first clinic")
         each.add_argument("--seed", type=count, default=0)
 
-    init = command("init:init", "Write a starter study.")
+    init = command("init", "Write a starter study.")
     init.add_argument("study", type=Path, nargs="?", default=Path("study.yaml"))
     init.add_argument("--kind", choices=["onset", "notes"], default="onset")
 
-    command("data:check", "Validate a study and look at its sources.", study)
-    build = command("data:build", "Run the data stages.", engine)
+    command("check", "Validate a study and look at its sources.", study)
+    build = command("build", "Run the data stages.", engine)
     build.add_argument("studies", type=Path, nargs="+", metavar="study")
-    command("models:run", "Build, train, evaluate and register.", study, engine)
-    command("models:evaluate", "Measure a registered model on a population.", study, model, engine)
-    score = command(
-        "models:score", "Score everyone eligible in a population.", study, model, engine
-    )
+    command("run", "Build, train, evaluate and register.", study, engine)
+    command("evaluate", "Measure a registered model on a population.", study, model, engine)
+    score = command("score", "Score everyone eligible in a population.", study, model, engine)
     score.add_argument("--out", required=True, metavar="PATH", help=".parquet or .csv")
     score.add_argument(
         "--reasons",
@@ -103,28 +98,45 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="add each one's top N codes or phrases",
     )
-    explain = command(
-        "models:explain", "Explain one patient's or record's score.", study, model, engine
-    )
+    explain = command("explain", "Explain one patient's or record's score.", study, model, engine)
     explain.add_argument("--id", required=True)
-    promote = command(
-        "operations:promote", "Make a version the champion, whatever the gate said.", study
-    )
+    promote = command("promote", "Make a version the champion, whatever the gate said.", study)
     promote.add_argument(
         "--model", default="challenger", help="an alias or version (default: challenger)"
     )
-    command("operations:rollback", "Go back to the champion before this one.", study)
-    clean = command("operations:clean", "Remove superseded tables from the workspace.")
+    command("rollback", "Go back to the champion before this one.", study)
+    clean = command("clean", "Remove superseded tables from the workspace.")
     clean.add_argument("--dry-run", action="store_true", help="only list them")
-    dictionary = command("data:dictionary", "Write the mined dictionary for review.", study, engine)
+    dictionary = command("dictionary", "Write the mined dictionary for review.", study, engine)
     dictionary.add_argument("--out", required=True, metavar="PATH", help="a .tsv file")
     export = command(
-        "data:export", "Write a cohort in the MEDS label schema.", study, population, engine
+        "export", "Write a cohort in the MEDS label schema.", study, population, engine
     )
     export.add_argument("--out", required=True, metavar="PATH", help="a .parquet file")
-    ui = command("ui:ui", "Open MLflow's UI on loopback.")
+    ui = command("ui", "Open MLflow's UI on loopback.")
     ui.add_argument("--port", type=count, default=5000)
     return parser
+
+
+def _handler(command: str) -> Callable[[argparse.Namespace], Output]:
+    match command:
+        case "init":
+            from pipeline_lib.commands.init import init
+
+            return init
+        case "ui":
+            from pipeline_lib.commands.ui import ui
+
+            return ui
+        case "demo" | "simulate":
+            from pipeline_lib.commands.demo import COMMANDS
+        case "promote" | "rollback" | "clean":
+            from pipeline_lib.commands.operations import COMMANDS
+        case "check" | "build" | "export" | "dictionary":
+            from pipeline_lib.commands.data import COMMANDS
+        case _:
+            from pipeline_lib.commands.models import COMMANDS
+    return COMMANDS[command]
 
 
 def _require_apart(out: Path, study: Path) -> None:
@@ -139,7 +151,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             _require_apart(Path(options.out), options.study)
         # Whatever a library prints must not end up in the result.
         with redirect_stdout(sys.stderr):
-            value, text = resolve_name(f"pipeline_lib.commands.{options.handler}")(options)
+            value, text = _handler(options.command)(options)
         encoding = sys.stdout.encoding or "utf-8"
         printable = text.encode(encoding, "backslashreplace").decode(encoding)
         print(json.dumps(value, allow_nan=False) if options.json else printable)

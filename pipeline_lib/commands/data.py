@@ -10,12 +10,12 @@ from tabulate import tabulate
 from pipeline_lib.commands import Output
 from pipeline_lib.commands.text import in_words
 from pipeline_lib.errors import InputError
-from pipeline_lib.kind import kind_of
+from pipeline_lib.kinds.stages import builder_for
+from pipeline_lib.kinds.studies import Study, load_study
 from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.storage import as_path
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.sources.ingest.stage import left_out_lines, quality_line
-from pipeline_lib.study.load import Study, load_study
 from pipeline_lib.workflow.build import build_populations
 from pipeline_lib.workflow.check import check_population
 
@@ -24,8 +24,7 @@ RECENT_YEARS = 12
 
 def check(options: Namespace) -> Output:
     study = load_study(options.study)
-    kind = kind_of(study)
-    found = {name: check_population(kind, name) for name in study.populations}
+    found = {name: check_population(builder_for(study), name) for name in study.populations}
     text = "\n".join(line for name in found for line in _described(study, name, found[name]))
     problems = [
         f"Population '{name}': {problem}"
@@ -78,9 +77,7 @@ def build(options: Namespace) -> Output:
     rows = []
     with open_engine(options.engine, Workspace(options.workspace)) as engine:
         for study in studies:
-            built = build_populations(
-                kind_of(study), list(study.populations), engine, options.as_of
-            )
+            built = build_populations(study, list(study.populations), engine, options.as_of)
             paths[study.name] = {}
             for population, tables in built.items():
                 paths[study.name][population] = {k: str(t.path) for k, t in tables.items()}
@@ -110,3 +107,6 @@ def dictionary(options: Namespace) -> Output:
         f"  dictionary: {{files: {options.out}, mine: false}}"
     )
     return {"out": options.out, "terms": terms}, text
+
+
+COMMANDS = {"check": check, "build": build, "export": export, "dictionary": dictionary}

@@ -45,3 +45,6 @@ def demo(options: Namespace) -> Output:
     command = shlex.join([str(program), "ui", "--workspace", str(workspace.root)])
     ending = f"All of this data is simulated. To browse the runs in MLflow:\n  {command}"
     return results, "\n\n".join([*texts, ending])
+
+
+COMMANDS = {"demo": demo, "simulate": simulate}

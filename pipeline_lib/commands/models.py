@@ -4,11 +4,10 @@ from argparse import Namespace
 
 from pipeline_lib.commands import Output
 from pipeline_lib.commands.text import in_words, leaderboard
-from pipeline_lib.kind import kind_of
+from pipeline_lib.kinds.studies import load_study
 from pipeline_lib.runtime.engines import Engine, open_engine
 from pipeline_lib.runtime.storage import as_path
 from pipeline_lib.runtime.workspace import Workspace
-from pipeline_lib.study.load import load_study
 
 # The workflow is imported after the study is read, so that a typo is reported at once.
 
@@ -26,7 +25,7 @@ def run(options: Namespace) -> Output:
     version, alias = result["version"], result["alias"]
     lines = [
         f"{study.name}: {study.description}" if study.description else study.name,
-        leaderboard(result, kind_of(study).HEADLINE),
+        leaderboard(result, study.HEADLINE),
         f"Best by held-out {study.select_by}: {result['best']}. "
         f"It is version {version}" + (f", the {alias}." if alias else "."),
         *(f"  {reason}" for reason in reasons(result["promotion"])),
@@ -44,7 +43,7 @@ def evaluate(options: Namespace) -> Output:
         result, metrics = evaluate_registered(
             study, options.population, options.model, engine, options.as_of
         )
-    return metrics, leaderboard(result, kind_of(study).HEADLINE)
+    return metrics, leaderboard(result, study.HEADLINE)
 
 
 def score(options: Namespace) -> Output:
@@ -82,3 +81,6 @@ def explain(options: Namespace) -> Output:
     )
     factors = [f"  odds x {factor:5.2f}  {name}" for name, factor in result["reasons"].items()]
     return result, "\n".join([headline, *factors[:10], f"Page: {result['page']}"])
+
+
+COMMANDS = {"run": run, "evaluate": evaluate, "score": score, "explain": explain}

@@ -4,8 +4,8 @@ from argparse import Namespace
 
 from pipeline_lib.commands import Output
 from pipeline_lib.errors import InputError
+from pipeline_lib.kinds.studies import load_study
 from pipeline_lib.runtime.workspace import Workspace
-from pipeline_lib.study.load import load_study
 from pipeline_lib.tracking.registry import Registry
 from pipeline_lib.tracking.tracker import Tracker
 from pipeline_lib.workflow import clean as cleaning
@@ -37,3 +37,6 @@ def clean(options: Namespace) -> Output:
     verb = "Would remove" if options.dry_run else "Removed"
     total = f"{verb} {len(removed)} folders, {sum(removed.values()) / 1e6:,.1f} MB."
     return removed, "\n".join([*removed, total])
+
+
+COMMANDS = {"promote": promote, "rollback": rollback, "clean": clean}

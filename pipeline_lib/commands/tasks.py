@@ -5,12 +5,13 @@ A step's last line of output is what Airflow keeps as its XCom: a reference, nev
 
 import argparse
 import sys
+from collections.abc import Callable
 from datetime import date
 
 from pipeline_lib.commands.console import console
+from pipeline_lib.kinds.studies import load_study
 from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.workspace import Workspace
-from pipeline_lib.study.load import load_study
 from pipeline_lib.workflow.run_state import RunState
 
 # Airflow reads this exit status as "skipped".
@@ -66,7 +67,13 @@ def _retrain_step(state: RunState, options: argparse.Namespace) -> str | None:
     retrain = Retrain(state)
     if options.step == "train":
         return retrain.tracker.address(retrain.train(options.model))
-    if getattr(retrain, options.step)() is False:
+    steps: dict[str, Callable[[], bool | None]] = {
+        "prepare": retrain.prepare,
+        "evaluate": retrain.evaluate,
+        "register": retrain.register,
+        "promote": retrain.promote,
+    }
+    if steps[options.step]() is False:
         return None
     return retrain.tracker.address(
         state.load("run") if state.has("run") else state.load("result")["run_id"]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Generic
 
 import numpy as np
 import pyarrow as pa
@@ -10,23 +11,23 @@ import pyarrow as pa
 from pipeline_lib.evaluation.bootstrap import Resamples, resample
 from pipeline_lib.evaluation.metrics import Metrics, Scores
 from pipeline_lib.runtime.tables import Summary
-from pipeline_lib.training.examples import Examples
+from pipeline_lib.training.examples import Examples, InputsT_co
 
 
 @dataclass(frozen=True)
-class EvaluationSet:
-    examples: Examples
+class EvaluationSet(Generic[InputsT_co]):
+    examples: Examples[InputsT_co]
     rows: pa.Table  # of the cohort or the corpus, in the examples' order
     facts: Summary  # its size, and what was left out or unknown
 
-    def where(self, mask: np.ndarray) -> "EvaluationSet":
+    def where(self, mask: np.ndarray) -> "EvaluationSet[InputsT_co]":
         """The facts stay those of the whole."""
         return EvaluationSet(self.examples.where(mask), self.rows.filter(mask), self.facts)
 
 
 @dataclass(frozen=True)
-class Assessment:
-    on: EvaluationSet
+class Assessment(Generic[InputsT_co]):
+    on: EvaluationSet[InputsT_co]
     scores: Mapping[str, Scores]
     bootstrap: int
     seed: int

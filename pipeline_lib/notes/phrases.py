@@ -4,16 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby
 from operator import itemgetter
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.evaluation.metrics import log_odds
-
-if TYPE_CHECKING:
-    from pipeline_lib.serving.predictor import Predictor
+from pipeline_lib.notes.predictor import NotesPredictor
 
 # Each phrase costs a prediction on the whole text, so a long text gets longer phrases.
 WORDS, MAX_PHRASES = 3, 300
@@ -43,7 +40,7 @@ class Phrases:
         return "".join(self.words[span]).strip()
 
 
-def phrases_behind(predictor: "Predictor", records: pa.Table) -> Iterator[Phrases]:
+def phrases_behind(predictor: NotesPredictor, records: pa.Table) -> Iterator[Phrases]:
     """For each `text` and its `tokens`. Many records share a call, since a call costs much."""
     sizes = pc.list_value_length(records["tokens"]).to_numpy().astype(np.int64)
     calls = (sizes * sizes.clip(max=MAX_PHRASES)).cumsum() // WORDS_IN_A_CALL

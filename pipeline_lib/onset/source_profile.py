@@ -10,11 +10,11 @@ from pipeline_lib.onset.cohorts import designs
 from pipeline_lib.onset.cohorts.coverage import DAY, coverage_of, index_dates, uncovered
 from pipeline_lib.onset.cohorts.outcome_review import OutcomeReview, unconfirmed
 from pipeline_lib.onset.cohorts.plausibility import review_patients
+from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.runtime.engines import temporary_engine
 from pipeline_lib.runtime.tables import Summary
 from pipeline_lib.sources.ingest.cleaning import KEPT, CleanedSource
 from pipeline_lib.sources.tables.merge import merge_patients
-from pipeline_lib.study.onset import OnsetStudy
 
 
 def profile_source(

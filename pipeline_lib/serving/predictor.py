@@ -3,8 +3,10 @@
 On disk it is a folder: `model.json`, `encoder/`, and a file for each fold in `members/<model>/`.
 """
 
+import copy
+from abc import ABC, abstractmethod
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Generic, Self
 
 import numpy as np
 
@@ -12,18 +14,19 @@ from pipeline_lib import __version__
 from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.drift import Profile, shares
 from pipeline_lib.evaluation.metrics import Scores
-from pipeline_lib.kind import kind_of
+from pipeline_lib.interfaces.encoder import Encoder
 from pipeline_lib.runtime.storage import AnyPath, read_json
-from pipeline_lib.study.load import Study, study_from_dict
+from pipeline_lib.study.base import BaseStudy
+from pipeline_lib.study.models import ModelSettings
 from pipeline_lib.training.calibration import Calibration
-from pipeline_lib.training.examples import Examples
+from pipeline_lib.training.examples import Examples, InputsT
 from pipeline_lib.training.learner import Learner
 
 FORMAT_VERSION = 2
 
 
 def describe_model(
-    study: Study,
+    study: BaseStudy,
     name: str,
     members: list[str],
     folds: int,
@@ -43,33 +46,49 @@ def describe_model(
     }
 
 
-def weights_file(folder: AnyPath, member: str, fold: int, learner: Learner) -> AnyPath:
-    return folder / "members" / member / f"{fold}{learner.SUFFIX}"
+def weights_file(folder: AnyPath, member: str, fold: int, suffix: str) -> AnyPath:
+    return folder / "members" / member / f"{fold}{suffix}"
 
 
-class Predictor:
-    def __init__(self, folder: AnyPath, description: str = "model.json") -> None:
-        model = read_json(folder / description)
-        if model["format_version"] > FORMAT_VERSION:
-            raise InputError(f"This model needs Cohortline {model['written_by']} or later.")
+def read_description(file: AnyPath) -> dict[str, Any]:
+    model = read_json(file)
+    if model["format_version"] > FORMAT_VERSION:
+        raise InputError(f"This model needs Cohortline {model['written_by']} or later.")
+    return model
+
+
+class Predictor(ABC, Generic[InputsT]):
+    """Each kind's subclass loads the encoder first."""
+
+    study: BaseStudy
+    encoder: Encoder[InputsT]
+
+    def __init__(self, folder: AnyPath, model: dict[str, Any]) -> None:
         self.folder = folder
+        self.format_version: int = model["format_version"]
         self.name: str = model["name"]
         self.members: list[str] = model["members"]
         self.profile: dict[str, list[float]] = model["profile"]
         self.calibration = Calibration(**model["calibration"])
-        self.study = kind_of(study_from_dict(model["study"])).pinned_to(folder / "encoder")
-        self.kind = kind_of(self.study)
-        self.encoder: Any = self.kind.load_encoder(folder / "encoder")
-        self.learners: list[list[Any]] = [
+        self.learners = [
             [self._load(member, fold) for member in self.members] for fold in range(model["folds"])
         ]
 
-    def _load(self, member: str, fold: int) -> Learner:
-        learner = self.kind.learner(self.study.models[member], self.encoder)
-        learner.load(weights_file(self.folder, member, fold, learner).read_bytes())
+    @abstractmethod
+    def _new_learner(self, settings: ModelSettings) -> Learner[InputsT]: ...
+
+    def _load(self, member: str, fold: int) -> Learner[InputsT]:
+        learner = self._new_learner(self.study.models[member])
+        learner.load(weights_file(self.folder, member, fold, learner.SUFFIX).read_bytes())
         return learner
 
-    def probabilities(self, inputs: Any) -> np.ndarray:
+    def on_populations_of(self, study: BaseStudy) -> Self:
+        """The same model, for the populations that a study of its kind names."""
+        applied = copy.copy(self)
+        applied.study = self.study.on_populations_of(study)
+        return applied
+
+    def probabilities(self, inputs: InputsT) -> np.ndarray:
         """The mean over folds of the calibrated probabilities, a column for each class."""
         if not len(inputs):
             return np.zeros((0, len(self.encoder.classes)))
@@ -79,7 +98,7 @@ class Predictor:
         ]
         return np.mean(by_fold, axis=0)
 
-    def scores(self, examples: Examples) -> Scores:
-        return self.kind.SCORER(
+    def scores(self, examples: Examples[InputsT]) -> Scores:
+        return self.encoder.SCORES(
             examples.labels, self.probabilities(examples.inputs), examples.weights
         )

@@ -1,106 +1,35 @@
 """The parts that study files of both kinds have in common."""
 
 import codecs
-import os
-import re
-from datetime import date
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    SerializeAsAny,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-T = TypeVar("T")
+from pipeline_lib.study.models import ModelSettings
+from pipeline_lib.study.settings import (
+    Day,
+    Location,
+    Name,
+    OneOrMore,
+    Seed,
+    Settings,
+    Share,
+    UnknownName,
+    is_location,
+    is_stored,
+)
+
 MAX_RESAMPLES = 10_000
-
-
-def as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def is_stored(info: ValidationInfo) -> bool:
-    """A model's own study has to open, even if a later release would refuse it as a file."""
-    return bool((info.context or {}).get("stored"))
-
-
-def _absolute(path: str, info: ValidationInfo) -> str:
-    if path.startswith(("s3://", "s3a://")):
-        return path
-    if "://" in path:
-        raise ValueError(f"'{path}' must be a local path or start with s3://")
-    folder = (info.context or {}).get("folder", Path.cwd())
-    return os.path.normpath(folder / Path(path).expanduser())
-
-
-def is_location(value: Any) -> bool:
-    """In a study that has been read, every path is absolute."""
-    return isinstance(value, str) and (
-        Path(value).is_absolute() or value.startswith(("s3://", "s3a://"))
-    )
-
-
-def _name(name: str) -> str:
-    # Names become folders, MLflow keys and Airflow ids.
-    if not re.fullmatch(r"\w[\w-]{0,63}", name):
-        raise ValueError(f"the name '{name}' may hold only letters, digits, _ and -, 64 at most")
-    return name
-
-
-def _month(month: str) -> str:
-    if not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])", month):
-        raise ValueError(f"'{month}' is not a month such as 2020-04")
-    return month
-
-
-OneOrMore = Annotated[list[T], BeforeValidator(as_list), Field(min_length=1)]
-Location = Annotated[str, Field(min_length=1), AfterValidator(_absolute)]
-Name = Annotated[str, AfterValidator(_name)]
-# Left to itself, pydantic would read 20170401 as seconds since 1970.
-Day = Annotated[date, BeforeValidator(lambda day: date.fromisoformat(str(day)))]
-Month = Annotated[str, AfterValidator(_month)]
-Share = Annotated[float, Field(ge=0, lt=1)]
-Seed = Annotated[int, Field(ge=0, lt=2**31 - 100)]
-
-
-class Settings(BaseModel):
-    """A block of a study file. Unknown keys are errors, and a blank key takes its default."""
-
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, str_strip_whitespace=True, allow_inf_nan=False
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _check_keys(cls, block: Any) -> Any:
-        if not isinstance(block, dict):
-            return block
-        for key in block:
-            if key not in cls.model_fields:
-                raise UnknownName("key", str(key), list(cls.model_fields))
-        return {key: value for key, value in block.items() if value is not None}
-
-
-class UnknownName(ValueError):
-    """A misspelt key or name, with the nearest one that exists."""
-
-    def __init__(self, what: str, name: str, known: list[str]) -> None:
-        from difflib import get_close_matches
-
-        self.name = name
-        near = get_close_matches(name.lower(), known, n=1)
-        remedy = f"did you mean '{near[0]}'?" if near else f"use one of: {', '.join(known)}"
-        super().__init__(f"unknown {what} '{name}'; {remedy}")
 
 
 class Layout(Settings):
@@ -141,7 +70,7 @@ class Split(Settings):
     seed: Seed = 0
     # Splits by time as well: `test` is from this day on, and the others are from before it.
     test_from: Day | None = None
-    # Into how many folds train and validation are dealt for calibration. 1 keeps them as they are.
+    # Of train and validation together, for calibration. 1 keeps the two splits as they are.
     folds: Annotated[int, Field(ge=1, le=20)] | None = None
 
     @property
@@ -197,18 +126,24 @@ class Promotion(Settings):
     )
 
 
+Models = dict[Name, SerializeAsAny[ModelSettings]]
+
+
 class BaseStudy(Settings):
-    METRICS: ClassVar[list[str]]
+    METRICS: ClassVar[list[str]]  # that a floor may name
+    HEADLINE: ClassVar[list[str]]  # the leaderboard's metrics; promotion goes by the first
+    SPLIT_TABLE: ClassVar[str]  # the table that has `split` and `label`
 
     name: Name
+    kind: str
     description: str = ""
-    populations: dict[Name, Any]
+    populations: Mapping[Name, Population]
     split: Split = Split()
     seed: Seed = 0
     schedule: Schedule = Schedule()
     scoring: Scoring = Scoring()
     promotion: Promotion = Promotion()
-    models: dict[Name, Any]
+    models: Models
     tuning: Tuning | None = None
     cross_validation: CrossValidation | None = None
     bootstrap: Annotated[int, Field(ge=20)] = 300
@@ -276,14 +211,32 @@ class BaseStudy(Settings):
 
     @property
     def evaluated_populations(self) -> list[str]:
-        return self.labelled_populations[self.split.test == 0 :]
+        if self.split.test == 0:
+            return self.with_role("external")
+        return self.labelled_populations
 
     @property
     def scored_populations(self) -> list[str]:
         """Those that the scoring DAG scores."""
         return self.with_role("scoring") or [self.development]
 
-    def on_populations_of(self, other: Any) -> Self:
+    def evaluation_key(self, population: str) -> str:
+        return "test" if self.populations[population].role == "development" else population
+
+    def shares_ids(self, population: str) -> bool:
+        """Whether an id means the same patient there as in the development population."""
+        ours, development = (self.populations[n] for n in (population, self.development))
+        return (
+            ours is not development
+            and bool(ours.id_space)
+            and ours.id_space == development.id_space
+        )
+
+    def with_role_of(self, population: str, role: str) -> Self:
+        recast = self.populations[population].model_copy(update={"role": role})
+        return self.model_copy(update={"populations": {**self.populations, population: recast}})
+
+    def on_populations_of(self, other: Self) -> Self:
         """This study's question, asked of the populations that another file names."""
         return self.model_copy(update={"populations": other.populations, "scoring": other.scoring})
 
@@ -304,6 +257,6 @@ class BaseStudy(Settings):
             self.model_dump(mode="json", exclude={"populations": {"__all__": population}})
         )
 
-    def other_question(self, asked: Any) -> str | None:
+    def other_question(self, asked: Self) -> str | None:
         """How the question that another file of this kind asks differs from this one's."""
         return None

@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
-from pipeline_lib.study.base import Location, Settings
 from pipeline_lib.study.load import load_settings
+from pipeline_lib.study.settings import Location, Settings
 
 
 class Deployment(Settings):

@@ -8,12 +8,8 @@ import yaml
 from pydantic import ValidationError
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.study.base import Settings, UnknownName
-from pipeline_lib.study.notes import NotesStudy
-from pipeline_lib.study.onset import OnsetStudy
+from pipeline_lib.study.settings import Settings, UnknownName
 
-Study = OnsetStudy | NotesStudy
-KINDS: dict[str, type[Study]] = {"onset": OnsetStudy, "notes": NotesStudy}
 S = TypeVar("S", bound=Settings)
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 30
@@ -35,15 +31,6 @@ class _TextLoader(yaml.SafeLoader):
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
-
-
-def load_study(path: str | Path) -> Study:
-    def kind(document: dict) -> type[Study]:
-        if str(document.get("kind")) not in KINDS:
-            raise InputError(f"{path}: a study file needs `kind: onset` or `kind: notes`.")
-        return KINDS[document["kind"]]
-
-    return cast(Study, load_settings(path, kind))
 
 
 def load_settings(path: str | Path, model_for: Callable[[dict], type[S]]) -> S:
@@ -85,10 +72,6 @@ def _require_modest(source: bytes) -> None:
             problem = f"the limits are {MAX_DEPTH} levels of nesting and {MAX_BYTES:,} values"
             mark = cast(yaml.Mark, event.start_mark)
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
-
-
-def study_from_dict(settings: dict[str, Any]) -> Study:
-    return KINDS[settings["kind"]].model_validate(settings, context={"stored": True})
 
 
 def _explain(path: Path, source: bytes, error: ValidationError) -> str:

@@ -1,27 +1,17 @@
-"""The settings of a notes study."""
+"""The blocks of a notes study."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     Field,
     PositiveInt,
     ValidationInfo,
-    field_validator,
     model_validator,
 )
 
-from pipeline_lib.study import models
-from pipeline_lib.study.base import (
-    BaseStudy,
-    Layout,
-    Location,
-    Name,
-    OneOrMore,
-    Population,
-    Settings,
-    is_stored,
-)
+from pipeline_lib.study.base import Layout, Population
+from pipeline_lib.study.settings import Location, OneOrMore, Settings, is_stored
 from pipeline_lib.terminology.headings import is_diagnosis
 from pipeline_lib.terminology.labels import normalise_label
 
@@ -96,40 +86,3 @@ class Labels(Settings):
     @property
     def restricted(self) -> bool:
         return bool(self.only or self.exclude or self.top)
-
-
-SEQUENCE_NETWORKS = ["cnn2", "cnn3", "lstm1", "lstm2", "gru1", "gru2"]
-SEQUENCE_NETWORKS += ["cnn_lstm1", "cnn_lstm2", "cnn_gru1", "cnn_gru2"]
-MODELS: dict[str, type[models.ModelSettings]] = {
-    "cnn": models.CnnSettings,
-    "ngram": models.NgramSettings,
-    "cnn1": models.PaperCnnSettings,
-    **dict.fromkeys(SEQUENCE_NETWORKS, models.SequenceSettings),
-    models.ENSEMBLE: models.ModelSettings,
-}
-
-
-class NotesStudy(BaseStudy):
-    METRICS: ClassVar = ["accuracy", "macro_f1", "weighted_f1", "weighted_precision", "log_loss"]
-
-    kind: Literal["notes"]
-    populations: dict[Name, NotesPopulation]
-    labels: Labels = Labels()
-    dictionary: Dictionary = Dictionary()
-    segmenter: Literal["rjieba", "jieba"] = "rjieba"
-    vectors: Vectors = Vectors()
-    models: dict[Name, Any] = Field(["cnn", "ngram", "ensemble"], validate_default=True)
-    select_by: Literal["macro_f1", "weighted_f1", "accuracy", "log_loss"] = "macro_f1"
-
-    @field_validator("models", mode="before")
-    @classmethod
-    def _known_models(cls, listed: Any) -> dict[str, Any]:
-        return models.parse_models(listed, MODELS)
-
-    @model_validator(mode="after")
-    def _dated_if_split_by_time(self) -> Self:
-        if self.split.test_from and not self.populations[self.development].date:
-            raise ValueError(
-                "`split.test_from` needs a `date` column in the development population"
-            )
-        return self

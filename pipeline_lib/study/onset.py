@@ -1,4 +1,4 @@
-"""The settings of an onset study."""
+"""The blocks of an onset study."""
 
 from datetime import date
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -15,23 +15,20 @@ from pydantic import (
 )
 from pydantic import model_validator as validator
 
-from pipeline_lib.study import models
-from pipeline_lib.study.base import (
-    BaseStudy,
+from pipeline_lib.study.base import Layout, Population
+from pipeline_lib.study.code_sets import bundled_code_set
+from pipeline_lib.study.settings import (
     Day,
-    Layout,
     Location,
     Month,
-    Name,
     OneOrMore,
-    Population,
     Settings,
     UnknownName,
     as_list,
     is_stored,
 )
 from pipeline_lib.terminology.codes import MIXED, normalise_system
-from pipeline_lib.terminology.patterns import bundled_code_set, normalise_patterns, share_in_common
+from pipeline_lib.terminology.patterns import normalise_patterns
 
 Months = Annotated[int, Field(gt=0, le=1200)]
 MAX_SLICES = 120
@@ -210,56 +207,3 @@ class Features(Settings):
         copy = self.model_copy()
         copy._respelt = tokens
         return copy
-
-
-SLICE_NETWORKS = ["bg", "cnn_1g", "cnn_lk", "bg_a", "dense_a", "cnn_1g_a", "cnn_lk_a"]
-MODELS: dict[str, type[models.ModelSettings]] = {
-    "savehr": models.SavehrSettings,
-    "logistic": models.LogisticSettings,
-    "lightgbm": models.LightgbmSettings,
-    "forest": models.ForestSettings,
-    "mlp": models.MlpSettings,
-    **dict.fromkeys(SLICE_NETWORKS, models.SliceNetworkSettings),
-    models.ENSEMBLE: models.ModelSettings,
-}
-
-
-class OnsetStudy(BaseStudy):
-    METRICS: ClassVar = ["auroc", "auprc", "brier", "calibration_slope", "observed_expected"]
-
-    kind: Literal["onset"]
-    populations: dict[Name, OnsetPopulation]
-    outcome: Outcome
-    design: Design = Design()
-    windows: Windows = Windows()
-    eligibility: Eligibility = Eligibility()
-    features: Features = Features()
-    models: dict[Name, Any] = Field(["savehr", "logistic", "lightgbm"], validate_default=True)
-    select_by: Literal["log_loss", "brier", "auroc", "auprc"] = "log_loss"
-
-    @field_validator("models", mode="before")
-    @classmethod
-    def _known_models(cls, listed: Any) -> dict[str, Any]:
-        return models.parse_models(listed, MODELS)
-
-    def on_populations_of(self, other: Any) -> Self:
-        # Index dates belong with the populations: they have to lie inside their coverage.
-        design = self.design.model_copy(update={"dates": other.design.dates})
-        return super().on_populations_of(other).model_copy(update={"design": design})
-
-    def other_question(self, asked: Any) -> str | None:
-        """An outcome whose list of codes has merely been revised is still the same."""
-        if share_in_common(self.outcome.codes, asked.outcome.codes) < 0.5:
-            return (
-                f"another outcome ({_first_codes(self.outcome)}, not {_first_codes(asked.outcome)})"
-            )
-        ours, theirs = (
-            f"months {windows.buffer_months} to {windows.prediction_months}"
-            for windows in (self.windows, asked.windows)
-        )
-        return None if ours == theirs else f"another window ({ours}, not {theirs})"
-
-
-def _first_codes(outcome: Outcome) -> str:
-    codes = outcome.codes.get("ICD10CM") or next(filter(None, outcome.codes.values()))
-    return " ".join(codes[:3]) + (" ..." if len(codes) > 3 else "")

@@ -3,11 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 
-import yaml
-
-from pipeline_lib.study.base import UnknownName
 from pipeline_lib.terminology import icd
 from pipeline_lib.terminology.codes import (
     CONCEPT_IDS,
@@ -108,11 +104,3 @@ def _picked(system: str, patterns: Sequence[str]) -> set[tuple[str, str]]:
     )
     idle = set(patterns).difference(*filter(None, matches.values()))
     return {(system, code) for code in [*filter(matches.__getitem__, matches), *idle]}
-
-
-def bundled_code_set(name: str) -> dict[str, list[str]]:
-    folder = files("pipeline_lib.study") / "code_sets"
-    known = sorted(file.name.removesuffix(".yaml") for file in folder.iterdir())
-    if name not in known:
-        raise UnknownName("code set", name, known)
-    return yaml.load((folder / f"{name}.yaml").read_text("utf-8"), yaml.BaseLoader)["codes"]

@@ -16,7 +16,7 @@ from mlflow.types import ColSpec, Schema
 from packaging.requirements import Requirement
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.kind import Kind
+from pipeline_lib.kinds.serving import endpoint_for, load_predictor
 from pipeline_lib.serving.predictor import Predictor
 
 # Where MLflow puts the predictor's folder inside a model.
@@ -37,7 +37,7 @@ class _Pyfunc:
                 "`groupBy(...).applyInPandas`, with each patient's rows in one group."
             )
         with _PREDICTING:
-            frame = self.predictor.kind.predict(self.predictor, model_input)
+            frame = endpoint_for(self.predictor).predict(model_input)
         # A server writes the missing values of these types as null, and others as NaN.
         return frame.convert_dtypes(convert_integer=False)
 
@@ -49,12 +49,12 @@ def _is_in_spark_udf() -> bool:
 
 
 def _load_pyfunc(folder: str) -> _Pyfunc:
-    """MLflow calls this by name."""
-    return _Pyfunc(Predictor(Path(folder)))
+    """Stored models name this module, and MLflow this function, so neither may move."""
+    return _Pyfunc(load_predictor(Path(folder)))
 
 
-def save_pyfunc(predictor: Path, kind: Kind, model: Model, folder: Path) -> None:
-    example, optional, outputs = kind.interface()
+def save_pyfunc(predictor: Path, model: Model, folder: Path) -> None:
+    example, optional, outputs = endpoint_for(load_predictor(predictor)).signature()
     signature = ModelSignature(
         Schema([ColSpec("string", name, required=name not in optional) for name in example]),
         Schema(

@@ -10,7 +10,7 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import Model
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.kind import Kind
+from pipeline_lib.kinds.serving import load_predictor
 from pipeline_lib.runtime.fingerprints import fingerprint
 from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.tracking.pyfunc import PREDICTOR, save_pyfunc
@@ -50,9 +50,7 @@ class Registry:
         """The version that the same data, settings and code have already produced."""
         return next((v for v in self._versions().values() if v.tags.get(FINGERPRINT) == key), None)
 
-    def register(
-        self, predictor: Path, kind: Kind, run_id: str, tags: dict[str, str]
-    ) -> ModelVersion:
+    def register(self, predictor: Path, run_id: str, tags: dict[str, str]) -> ModelVersion:
         """Safe to repeat, and to run twice at once: one fingerprint gets one version."""
         experiment = self.tracker.experiment_id
         with self.exclusively():
@@ -60,7 +58,7 @@ class Registry:
                 return existing
             logged = self.client.create_logged_model(experiment, self.name, run_id)
             model = Model(run_id=run_id, model_id=logged.model_id)
-            save_pyfunc(predictor, kind, model, predictor.with_name("pyfunc"))
+            save_pyfunc(predictor, model, predictor.with_name("pyfunc"))
             self.client.log_model_artifacts(logged.model_id, str(predictor.with_name("pyfunc")))
             self.client.finalize_logged_model(logged.model_id, "READY")
             self.client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
@@ -112,6 +110,6 @@ class Registry:
         """Loaded by this release's own code, and not by the copy that the model carries."""
         with self.tracker.workspace.local_scratch() as folder:
             uri = f"{version.source}/{PREDICTOR}"
-            yield Predictor(
+            yield load_predictor(
                 Path(download_artifacts(uri, dst_path=str(folder), tracking_uri=self.tracker.uri))
             )

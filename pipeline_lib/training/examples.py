@@ -1,18 +1,32 @@
 """Labelled examples, and how they are divided for fitting and calibration."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from typing_extensions import TypeVar
 
 FOLDS = 5
 
 
+class Inputs(Protocol):
+    """What an encoder makes of some patients or records."""
+
+    def __len__(self) -> int: ...
+
+    def take(self, rows: np.ndarray) -> Self: ...
+
+
+InputsT = TypeVar("InputsT", bound=Inputs, default=Inputs)
+InputsT_co = TypeVar("InputsT_co", bound=Inputs, default=Inputs, covariant=True)
+InputsT_contra = TypeVar("InputsT_contra", bound=Inputs, default=Inputs, contravariant=True)
+
+
 @dataclass(frozen=True)
-class Examples:
-    inputs: Any  # what the kind's encoder makes; it has a length and `take(rows)`
+class Examples(Generic[InputsT_co]):
+    inputs: InputsT_co
     labels: np.ndarray  # class numbers; a label that training never saw is numbered past them
     groups: pa.Array  # examples of one group, such as a patient, stay together
     splits: pa.Array
@@ -21,7 +35,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, rows: np.ndarray) -> "Examples":
+    def take(self, rows: np.ndarray) -> "Examples[InputsT_co]":
         return Examples(
             self.inputs.take(rows),
             self.labels[rows],
@@ -30,7 +44,7 @@ class Examples:
             self.weights[rows],
         )
 
-    def where(self, mask: np.ndarray) -> "Examples":
+    def where(self, mask: np.ndarray) -> "Examples[InputsT_co]":
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
     def in_split(self, *splits: str) -> np.ndarray:
@@ -38,25 +52,25 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Folds:
+class Folds(Generic[InputsT]):
     """Each example's fold. A model is trained for each fold on all the rest; -1 is never held out.
 
     `calibrating` differs from `fitting` only for a case-control study.
     """
 
     count: int
-    fitting: Examples
+    fitting: Examples[InputsT]
     fitting_folds: np.ndarray
-    calibrating: Examples
+    calibrating: Examples[InputsT]
     calibrating_folds: np.ndarray
 
-    def train(self, fold: int) -> Examples:
+    def train(self, fold: int) -> Examples[InputsT]:
         return self.fitting.where(self.fitting_folds != fold)
 
-    def held_out(self, fold: int) -> Examples:
+    def held_out(self, fold: int) -> Examples[InputsT]:
         return self.fitting.where(self.fitting_folds == fold)
 
-    def to_calibrate(self, fold: int) -> Examples:
+    def to_calibrate(self, fold: int) -> Examples[InputsT]:
         return self.calibrating.where(self.calibrating_folds == fold)
 
     @property
@@ -89,8 +103,10 @@ def assign_folds(
     return [part_of_group[number] for number in numbers]
 
 
-def make_folds(fitting: Examples, calibrating: Examples, count: int, seed: int) -> Folds:
-    """One fold is the validation split. More are dealt from train and validation together.
+def make_folds(
+    fitting: Examples[InputsT], calibrating: Examples[InputsT], count: int, seed: int
+) -> Folds[InputsT]:
+    """One fold is the validation split. More are drawn from train and validation together.
 
     `test` takes no part either way, and nor do the lost.
     """

@@ -3,25 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Generic
 
 import numpy as np
 import safetensors.numpy
 
-from pipeline_lib.training.examples import Examples
-
-if TYPE_CHECKING:
-    from pipeline_lib.training.loop import Monitor
+from pipeline_lib.training.examples import Examples, InputsT_contra
+from pipeline_lib.training.monitor import Monitor
 
 
-class Learner(ABC):
+class Learner(ABC, Generic[InputsT_contra]):
     """One model, fitted on one fold. It is saved as one file, and never as a pickle."""
 
     SUFFIX = ".safetensors"
-
-    def __init__(self, settings: Any, encoder: Any) -> None:
-        self.settings = settings
-        self.encoder = encoder
 
     @contextmanager
     def fold_map(self, folds: int) -> Iterator[Callable]:
@@ -29,10 +23,16 @@ class Learner(ABC):
         yield map
 
     @abstractmethod
-    def fit(self, train: Examples, held_out: Examples, seed: int, monitor: "Monitor") -> None: ...
+    def fit(
+        self,
+        train: Examples[InputsT_contra],
+        held_out: Examples[InputsT_contra],
+        seed: int,
+        monitor: Monitor,
+    ) -> None: ...
 
     @abstractmethod
-    def logits(self, inputs: Any) -> np.ndarray:
+    def logits(self, inputs: InputsT_contra) -> np.ndarray:
         """Uncalibrated scores, with a column for each class."""
 
     @abstractmethod
@@ -42,7 +42,7 @@ class Learner(ABC):
     def load(self, content: bytes) -> None: ...
 
 
-class ArrayLearner(Learner):
+class ArrayLearner(Learner[InputsT_contra]):
     """A model that is a few named arrays."""
 
     weights: dict[str, np.ndarray]
@@ -56,3 +56,8 @@ class ArrayLearner(Learner):
 
 def two_columns(log_odds: np.ndarray) -> np.ndarray:
     return np.column_stack([np.zeros_like(log_odds), log_odds])
+
+
+def mean_of_one(weights: np.ndarray) -> np.ndarray:
+    """A patient who stands for two is still one patient's evidence against a penalty."""
+    return weights / weights.mean()

@@ -3,35 +3,19 @@
 import copy
 import io
 import math
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from pipeline_lib.training.batches import Batches, in_batches
+from pipeline_lib.training.monitor import Monitor
 from pipeline_lib.training.randomness import reseed
 from pipeline_lib.training.trainer import LabelledBatches, Schedule, Trainer, weighted_loss
 
-T = TypeVar("T")
 PREDICTION_BATCH = 512
-
-
-class Monitor(Protocol):
-    def track(self, steps: Sequence[T], label: str) -> Iterable[T]:
-        """Yields the steps, showing progress."""
-
-    def record(self, step: int, **metrics: float) -> None:
-        """Notes a point of the training curves."""
-
-    def save_checkpoint(self, checkpoint: Callable[[], bytes]) -> None:
-        """Is offered the state after each epoch."""
-
-    def load_checkpoint(self) -> bytes | None:
-        """The state to resume from."""
 
 
 @dataclass

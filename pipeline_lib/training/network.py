@@ -1,12 +1,10 @@
 """Makes a learner of any PyTorch network."""
 
 import threading
-from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import fields
-from typing import Any
+from dataclasses import dataclass, fields
 
 import numpy as np
 import safetensors.torch
@@ -14,16 +12,23 @@ import torch
 from torch import nn
 
 from pipeline_lib.errors import InputError
+from pipeline_lib.study.models import NetworkSettings
 from pipeline_lib.training import loop
 from pipeline_lib.training.batches import Batches
-from pipeline_lib.training.examples import Examples
+from pipeline_lib.training.examples import Examples, InputsT
 from pipeline_lib.training.learner import Learner
+from pipeline_lib.training.monitor import Monitor
 from pipeline_lib.training.trainer import LabelledBatches, Schedule
 
 _SEEDING = threading.Lock()  # starting weights come from torch's one generator
 
 
-class NetworkLearner(Learner):
+@dataclass
+class NetworkLearner(Learner[InputsT]):
+    settings: NetworkSettings
+    new_network: Callable[[], nn.Module]  # untrained, with a last layer called `output`
+    batches: Callable[[InputsT, torch.device], Batches]
+
     @contextmanager
     def fold_map(self, folds: int) -> Iterator[Callable]:
         """These networks are too small to keep two cores busy, so each fold gets cores of its own.
@@ -42,14 +47,9 @@ class NetworkLearner(Learner):
         finally:
             torch.set_num_threads(cores)
 
-    @abstractmethod
-    def new_network(self) -> nn.Module:
-        """An untrained network whose last layer is called `output`."""
-
-    @abstractmethod
-    def batches(self, inputs: Any, device: torch.device) -> Batches: ...
-
-    def fit(self, train: Examples, held_out: Examples, seed: int, monitor: loop.Monitor) -> None:
+    def fit(
+        self, train: Examples[InputsT], held_out: Examples[InputsT], seed: int, monitor: Monitor
+    ) -> None:
         device = loop.best_device()
         with _SEEDING:
             torch.manual_seed(seed)
@@ -64,7 +64,7 @@ class NetworkLearner(Learner):
         except FloatingPointError as error:
             raise InputError(f"Training failed: {error}.") from None
 
-    def logits(self, inputs: Any) -> np.ndarray:
+    def logits(self, inputs: InputsT) -> np.ndarray:
         return loop.predict(self.network, self.batches(inputs, loop.best_device()))
 
     def to_bytes(self) -> bytes:

@@ -6,30 +6,39 @@ from datetime import date
 from textwrap import indent
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.kind import Kind, Tables
+from pipeline_lib.kinds.stages import builder_for
+from pipeline_lib.kinds.studies import Study
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import write_json
-from pipeline_lib.runtime.tables import Table
-from pipeline_lib.study.base import UnknownName
-from pipeline_lib.study.load import Study
+from pipeline_lib.runtime.tables import Table, Tables
+from pipeline_lib.study.base import BaseStudy
+from pipeline_lib.study.settings import UnknownName
 
 log = logging.getLogger(__name__)
 
 
 def build_populations(
-    kind: Kind, names: Sequence[str], engine: Engine, as_of: date | None
+    study: BaseStudy, names: Sequence[str], engine: Engine, as_of: date | None
 ) -> dict[str, dict[str, Table]]:
+    builder = builder_for(study)
     for name in names:
-        kind.sources(name)  # so that a missing file is found before any long job
+        builder.sources(name)  # so that a missing file is found before any long job
     tables = {}
     for name in names:
-        log.info("Building %s / %s", kind.study.name, name)
-        tables[name] = kind.build(name, engine, as_of)
-        role = kind.study.populations[name].role
-        latest = engine.workspace.folder("latest") / f"{kind.study.name}/{name}-{role}.json"
+        log.info("Building %s / %s", study.name, name)
+        tables[name] = builder.build(name, engine, as_of)
+        role = study.populations[name].role
+        latest = engine.workspace.folder("latest") / f"{study.name}/{name}-{role}.json"
         write_json(latest, references(tables[name]))  # for `clean` to spare
         if role != "scoring":
-            log.info("%s", indent(kind.describe(tables[name]), "  "))
+            log.info("%s", indent(builder.describe(tables[name]), "  "))
+    return tables
+
+
+def build_valid(study: BaseStudy, name: str, engine: Engine, as_of: date | None) -> Tables:
+    """One population's tables, unless they would give wrong figures or scores."""
+    tables = build_populations(study, [name], engine, as_of)[name]
+    builder_for(study).require_valid(name, tables)
     return tables
 
 

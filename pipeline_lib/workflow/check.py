@@ -4,7 +4,7 @@ from typing import Any
 
 from pyarrow.dataset import dataset
 
-from pipeline_lib.kind import Kind
+from pipeline_lib.interfaces.builder import Builder
 from pipeline_lib.sources.ingest.cleaning import (
     KEPT,
     CleanedSource,
@@ -19,15 +19,15 @@ from pipeline_lib.sources.source import Source
 SAMPLE_ROWS = 4_000_000
 
 
-def check_population(kind: Kind, name: str) -> dict[str, Any]:
+def check_population(builder: Builder, name: str) -> dict[str, Any]:
     """Every file's header is checked. Of a large source, only the first rows are read."""
-    sources = {source.spec.name: _sample(source) for source in kind.sources(name)}
+    sources = {source.spec.name: _sample(source) for source in builder.sources(name)}
     whole = all(source.whole for source in sources.values())
     quality = {
         table: {key: source.summary[key] for key in ("read", "kept", "dropped", "left_out")}
         for table, source in sources.items()
     }
-    return {"sampled": not whole, "sources": quality} | kind.profile_source(name, sources, whole)
+    return {"sampled": not whole, "sources": quality} | builder.profile_source(name, sources, whole)
 
 
 def _sample(source: Source) -> CleanedSource:

@@ -8,18 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.evaluation.metrics import Metrics
+from pipeline_lib.kinds.stages import evaluator_for
 from pipeline_lib.runtime.storage import write_parquet
 from pipeline_lib.training.examples import assign_folds
 from pipeline_lib.workflow.fitting import Fitting
 
-# Each outer fold is dealt into so many parts again, and one of those is for validation.
+# Each outer fold is divided into so many parts again, and one of those is for validation.
 PARTS = 10
 _IDENTIFYING = ("text", "id", "patient_id", "index_date")
 
 
 def _split_tables(fitting: Fitting) -> list[str]:
     return [
-        name for name, table in fitting.tables.items() if table.name == fitting.kind.SPLIT_TABLE
+        name for name, table in fitting.tables.items() if table.name == fitting.study.SPLIT_TABLE
     ]
 
 
@@ -30,7 +31,7 @@ def outer_fittings(fitting: Fitting) -> list[Fitting]:
         folder, tables = fitting.folder / f"outer-{fold}", dict(fitting.tables)
         for name in _split_tables(fitting):
             tables[name] = replace(tables[name], path=folder / name)
-        outer.append(Fitting(fitting.kind, tables, folder))
+        outer.append(Fitting(fitting.study, tables, folder))
     return outer
 
 
@@ -41,7 +42,7 @@ def write_outer_folds(fitting: Fitting, outer: list[Fitting]) -> None:
         seen.append(
             table.sort_by([(k, "ascending") for k in _IDENTIFYING if k in table.column_names])
         )
-    groups = [fitting.kind.groups(table) for table in seen]
+    groups = [fitting.data.groups(table) for table in seen]
     labels = [pc.index_in(t["label"], pc.unique(t["label"]).sort()).to_numpy() for t in seen]
     parts = assign_folds(groups, labels, count * PARTS, fitting.study.seed)
     for name, table, part in zip(names, seen, parts, strict=True):
@@ -57,9 +58,11 @@ def cross_validate(outer: list[Fitting]) -> dict[str, dict[str, Metrics]]:
     """By model and set: each metric's mean over the outer folds, and its standard deviation."""
     results: dict[str, dict[str, list[Metrics]]] = {}
     for one in outer:
-        sets = one.kind.evaluation_sets(one.encoder, one.study.development, one.tables, dict)
-        for model in one.study.models:
-            predictor, by_set = one.predictor(model), results.setdefault(model, {})
+        predictors = {model: one.predictor(model) for model in one.study.models}
+        evaluator = evaluator_for(next(iter(predictors.values())))
+        sets = evaluator.evaluation_sets(one.study.development, one.tables, dict)
+        for model, predictor in predictors.items():
+            by_set = results.setdefault(model, {})
             for name, tested in sets.items():
                 key = name.replace("test", "cross_validation", 1)
                 by_set.setdefault(key, []).append(predictor.scores(tested.examples).metrics())

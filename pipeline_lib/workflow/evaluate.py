@@ -8,21 +8,21 @@ from typing import Any
 from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.evaluation.metrics import Metrics
-from pipeline_lib.kind import Kind, Tables
+from pipeline_lib.kinds.stages import evaluator_for, report_of
+from pipeline_lib.kinds.studies import Study
 from pipeline_lib.privacy import held_out_metrics, is_masked, masked, masked_metrics
-from pipeline_lib.report.run import RunResults, render_report
+from pipeline_lib.report.results import RunResults
 from pipeline_lib.runtime.engines import Engine
+from pipeline_lib.runtime.tables import Tables
 from pipeline_lib.serving.predictor import Predictor
-from pipeline_lib.study.load import Study
 from pipeline_lib.tracking.tracker import Tracker
-from pipeline_lib.workflow.build import build_populations
+from pipeline_lib.workflow.build import build_populations, build_valid
 from pipeline_lib.workflow.registered import registered_model
 
 RESULT, REPORT = "result.json", "report.html"
 
 
 def assess(
-    kind: Kind,
     predictors: Mapping[str, Predictor],
     best: str,
     tables: Mapping[str, Tables],
@@ -30,10 +30,10 @@ def assess(
     cross_validation: Mapping[str, Any],
     version: int | None = None,
 ) -> RunResults:
-    study, encoder, sets = kind.study, predictors[best].encoder, {}
+    study, evaluator, sets = predictors[best].study, evaluator_for(predictors[best]), {}
     for name in filter(tables.__contains__, study.evaluated_populations):
         sets.update(
-            kind.evaluation_sets(encoder, name, tables[name], lambda: tables_of(study.development))
+            evaluator.evaluation_sets(name, tables[name], lambda: tables_of(study.development))
         )
     assessments = {
         name: Assessment(
@@ -49,7 +49,7 @@ def assess(
             model: {name: held_out_metrics(metrics) for name, metrics in by_set.items()}
             for model, by_set in cross_validation.items()
         }
-    return RunResults(kind, tables, assessments, predictors, best, cross_validation, version)
+    return RunResults(tables, assessments, predictors, best, cross_validation, version)
 
 
 def log_results(
@@ -75,7 +75,7 @@ def log_results(
     }.items():
         tracker.log_metrics(run, metrics[model])
         tracker.log_metrics(run, intervals[model])
-    report, figures = render_report(results)
+    report, figures = report_of(results)
     tracker.log_metrics(run_id, figures)
     tracker.client.log_text(run_id, report.decode(), REPORT)
     tracker.client.set_tag(run_id, "best_model", results.best)
@@ -97,19 +97,18 @@ def evaluate_registered(
     """What was logged, and each set's unmasked metrics. Of development, only `test` counts."""
     role = "development" if population == study.development else "external"
     with registered_model(study, alias_or_version, engine.workspace, population, role) as model:
-        kind, tracker, name = model.kind, model.tracker, model.predictor.name
-        if population not in kind.study.evaluated_populations:
+        trained, tracker, name = model.predictor.study, model.tracker, model.predictor.name
+        if population not in trained.evaluated_populations:
             raise InputError(
                 f"The model was trained on all of '{population}'. Name another population."
             )
 
         @cache
         def tables_of(name: str) -> Tables:
-            return build_populations(kind, [name], engine, as_of)[name]
+            return build_populations(trained, [name], engine, as_of)[name]
 
-        tables = {population: tables_of(population)}
-        kind.require_complete(population, tables[population])
-        results = assess(kind, {name: model.predictor}, name, tables, tables_of, {}, model.version)
+        tables = {population: build_valid(trained, population, engine, as_of)}
+        results = assess({name: model.predictor}, name, tables, tables_of, {}, model.version)
         tags = {"model_version": str(model.version)}
         with tracker.active_run(
             tracker.start(f"version {model.version} on {population}", tags)

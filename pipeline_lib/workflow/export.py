@@ -6,13 +6,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.kind import kind_of
+from pipeline_lib.kinds.studies import Study
 from pipeline_lib.notes.corpus.dictionary import for_review
 from pipeline_lib.onset.cohorts.coverage import add_months
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath, write, write_parquet
-from pipeline_lib.study.load import Study
-from pipeline_lib.workflow.build import build_populations, require_population
+from pipeline_lib.workflow.build import build_populations, build_valid, require_population
 from pipeline_lib.workflow.output import check_destination
 
 LABELS = pa.schema(
@@ -27,9 +26,7 @@ def export_labels(
     if study.kind != "onset" or study.populations[population].role == "scoring":
         raise InputError("Only a development or external population of an onset study has labels.")
     check_destination(out, study, (".parquet",))
-    kind = kind_of(study)
-    tables = build_populations(kind, [population], engine, as_of)[population]
-    kind.require_complete(population, tables)
+    tables = build_valid(study, population, engine, as_of)
     # MEDS has no weights, and a lost patient's label 0 would read as a fact.
     cohort = tables["cohort"].read(
         ["patient_id", "index_date", "label"], filters=pc.field("weight") > 0
@@ -58,7 +55,7 @@ def export_dictionary(study: Study, out: AnyPath, engine: Engine, as_of: date | 
     check_destination(out, study, (".tsv", ".txt"))
     if out.is_file():
         raise InputError(f"{out} exists already, and may hold somebody's edits. Name another file.")
-    tables = build_populations(kind_of(study), [study.development], engine, as_of)
+    tables = build_populations(study, [study.development], engine, as_of)
     text = for_review(tables[study.development]["dictionary"])
     write(out, text.encode())
     return text.count("\n") - 1

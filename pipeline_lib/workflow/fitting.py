@@ -5,13 +5,14 @@ Its folder is named by a fingerprint, so after a kill the folds that were finish
 
 import io
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from pipeline_lib.evaluation.metrics import Metrics
-from pipeline_lib.kind import Encoder, Kind, Tables
+from pipeline_lib.kinds.serving import load_predictor
+from pipeline_lib.kinds.stages import training_data_for
 from pipeline_lib.runtime.storage import (
     AnyPath,
     copy_folder,
@@ -20,7 +21,9 @@ from pipeline_lib.runtime.storage import (
     write,
     write_json,
 )
+from pipeline_lib.runtime.tables import Tables
 from pipeline_lib.serving.predictor import Predictor, describe_model, weights_file
+from pipeline_lib.study.base import BaseStudy
 from pipeline_lib.study.models import ENSEMBLE, ModelSettings
 from pipeline_lib.tracking.monitor import RunMonitor
 from pipeline_lib.training.calibration import Calibration, calibrate
@@ -31,30 +34,30 @@ T = TypeVar("T")
 
 
 class Fitting:
-    def __init__(self, kind: Kind, tables: Tables, folder: AnyPath) -> None:
-        self.kind = kind
-        self.study = kind.study
+    def __init__(self, study: BaseStudy, tables: Tables, folder: AnyPath) -> None:
+        self.study = study
+        self.data = training_data_for(study, tables, folder / "encoder")
         self.tables = tables
         self.folder = folder
 
+    @property
+    def is_prepared(self) -> bool:
+        return (self.folder / "prepared").is_file()
+
     def prepare(self) -> None:
-        if not (self.folder / "prepared").is_file():
-            self.kind.fit_encoder(self.tables).save(self.folder / "encoder")
+        if not self.is_prepared:
+            self.data.fit_encoder().save(self.folder / "encoder")
             write(self.folder / "prepared", b"")
 
-    @cached_property
-    def encoder(self) -> Encoder:
-        return self.kind.load_encoder(self.folder / "encoder")
-
-    @cached_property
+    @property
     def folds(self) -> Folds:
-        return self.kind.folds(self.encoder, self.tables)
+        return self.data.folds
 
     def fit_fold(
         self, settings: ModelSettings, fold: int, monitor: RunMonitor
     ) -> tuple[Learner, np.ndarray]:
         """The learner, and its logits for the fold that it did not see."""
-        folds, learner = self.folds, self.kind.learner(settings, self.encoder)
+        folds, learner = self.folds, self.data.new_learner(settings)
         learner.fit(folds.train(fold), folds.held_out(fold), self.study.seed + fold, monitor)
         return learner, learner.logits(folds.to_calibrate(fold).inputs)
 
@@ -67,7 +70,7 @@ class Fitting:
     ) -> list[T]:
         folds = range(first, self.folds.count)
         monitors = [monitor.for_fold(fold, self.folds.count) for fold in folds]
-        with self.kind.learner(settings, self.encoder).fold_map(len(folds)) as fit_each:
+        with self.data.new_learner(settings).fold_map(len(folds)) as fit_each:
             try:
                 return list(fit_each(fit, folds, monitors))
             except BaseException:
@@ -79,7 +82,7 @@ class Fitting:
         examples, rows = self.folds.calibrating, self.folds.calibration_rows
         labels, weights = examples.labels[rows], examples.weights[rows]
         calibration = calibrate(logits, labels, weights)
-        scores = self.kind.SCORER(labels, calibration.probabilities(logits), weights)
+        scores = self.data.encoder.SCORES(labels, calibration.probabilities(logits), weights)
         return calibration, scores.metrics()
 
     def chosen_settings(self, model: str, choose: Callable[[], ModelSettings]) -> ModelSettings:
@@ -106,7 +109,7 @@ class Fitting:
         study = self.study.model_copy(update={"models": self.study.models | tuned})
         # A profile is counts, so the order of the inputs need not be that of the logits.
         held_out = self.folds.calibrating.where(self.folds.calibrating_folds >= 0)
-        profile = self.encoder.profile(held_out.inputs, calibration.probabilities(logits))
+        profile = self.data.encoder.profile(held_out.inputs, calibration.probabilities(logits))
         description = describe_model(study, model, members, self.folds.count, calibration, profile)
         write_json(self.folder / f"model-{model}.json", description)
         return metrics
@@ -129,14 +132,14 @@ class Fitting:
             return
         monitor.checkpoint = self._fold_file(model, fold, "checkpoint")
         learner, logits = self.fit_fold(self.settings_of(model), fold, monitor)
-        write(weights_file(self.folder, model, fold, learner), learner.to_bytes())
+        write(weights_file(self.folder, model, fold, learner.SUFFIX), learner.to_bytes())
         write_json(curves_file, monitor.curves)
         with replacing(logits_file) as draft, draft.open("wb") as file:
             np.save(file, logits)
         monitor.checkpoint.unlink(missing_ok=True)
 
     def predictor(self, model: str) -> Predictor:
-        return Predictor(self.folder, f"model-{model}.json")
+        return load_predictor(self.folder, f"model-{model}.json").on_populations_of(self.study)
 
     def package(self, model: str, folder: AnyPath) -> None:
         """Copies out one model, and nothing that describes a patient."""

@@ -10,7 +10,9 @@ from pyspark.sql import functions as F
 from pipeline_lib.evaluation import gate
 from pipeline_lib.evaluation.assessment import Assessment, EvaluationSet
 from pipeline_lib.evaluation.gate import Check
-from pipeline_lib.kind import Kind, kind_of
+from pipeline_lib.evaluation.metrics import Scores
+from pipeline_lib.interfaces.evaluator import Evaluator
+from pipeline_lib.kinds.stages import evaluator_for
 from pipeline_lib.runtime.engines import Engine, embedded_engine
 from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.training.splits import split_of
@@ -23,59 +25,62 @@ class GateChecks:
     new: Predictor
 
     @cached_property
-    def kind(self) -> Kind:
-        return kind_of(self.state.study)
+    def _evaluator(self) -> Evaluator:
+        return evaluator_for(self.new.on_populations_of(self.state.study))
 
-    def _set_of(self, population: str) -> EvaluationSet:
+    def _scored(self, population: str) -> tuple[EvaluationSet, Scores]:
         tables = self.state.tables
-        sets = self.kind.evaluation_sets(
-            self.new.encoder,
+        sets = self._evaluator.evaluation_sets(
             population,
             tables[population],
             lambda: tables[self.state.study.development],
         )
-        return sets[self.kind.evaluation_key(population)]
+        tested = sets[self.state.study.evaluation_key(population)]
+        return tested, self.new.scores(tested.examples)
 
     @cached_property
-    def _first_set(self) -> EvaluationSet:
-        return self._set_of(self.state.study.evaluated_populations[0])
+    def _first_set(self) -> tuple[EvaluationSet, Scores]:
+        return self._scored(self.state.study.evaluated_populations[0])
 
     def alone(self) -> list[Check]:
-        study, tested = self.state.study, self._first_set
-        where, rules = self.kind.evaluation_key(study.evaluated_populations[0]), study.promotion
-        scores = {gate.CHALLENGER: self.new.scores(tested.examples)}
+        study, (tested, ours) = self.state.study, self._first_set
+        where, rules = study.evaluation_key(study.evaluated_populations[0]), study.promotion
+        scores = {gate.CHALLENGER: ours}
         assessment = Assessment(tested, scores, study.bootstrap, study.seed)
         checks = [gate.beats_chance(assessment, where)] if rules.beat_chance else []
         checks.append(gate.enough_cases(tested, where, rules.min_cases))
         # Observed / expected would tell a masked count of cases.
         if rules.calibrated and checks[-1].passed:
             checks += gate.calibration(assessment, where)
-        leak_problems = self.kind.leak_problems(self.state.tables[study.development], tested.rows)
-        return checks + [Check(False, reason) for reason in leak_problems]
+        leaks = self._evaluator.leak_problems(self.state.tables[study.development], tested.rows)
+        return checks + [Check(False, reason) for reason in leaks]
 
     def beside(self, champion: Predictor) -> Check:
         """On the first population with enough patients whom neither model was trained on."""
-        study, kind = self.state.study, self.kind
+        study = self.state.study
         if champion.study.kind != study.kind:
             return Check(False, f"the champion is a model of kind {champion.study.kind}")
         if difference := champion.study.other_question(study):
             return Check(True, f"the champion predicts {difference}, and so is no rival")
         with embedded_engine(self.state.workspace) as engine:
             for at, population in enumerate(study.evaluated_populations):
-                tested = self._set_of(population) if at else self._first_set
+                tested, ours = self._scored(population) if at else self._first_set
                 if population in (study.development, champion.study.development):
-                    tested = tested.where(self._is_new_to(champion, population, tested, engine))
+                    unseen = self._is_new_to(champion, population, tested, engine)
+                    tested, ours = tested.where(unseen), ours.take(unseen)
                 if gate.cases_in(tested) < max(study.promotion.min_cases, 1):
                     continue
-                theirs = kind.reencode(champion, tested.rows, self.state.tables[population], engine)
+                theirs = evaluator_for(champion).reencode(
+                    tested.rows, self.state.tables[population], engine
+                )
                 scores = {
-                    gate.CHALLENGER: self.new.scores(tested.examples),
+                    gate.CHALLENGER: ours,
                     gate.CHAMPION: champion.scores(theirs),
                 }
                 return gate.no_worse(
                     Assessment(tested, scores, study.bootstrap, study.seed),
-                    kind.evaluation_key(population),
-                    kind.HEADLINE[0],
+                    study.evaluation_key(population),
+                    study.HEADLINE[0],
                     study.promotion.tolerance,
                 )
         return Check(False, "too few cases are new to both it and the champion to compare them")
@@ -86,7 +91,9 @@ class GateChecks:
         study, split = self.state.study, champion.study.split
         if population == study.development and split.membership == study.split.membership:
             return np.ones(len(tested.rows), bool)
-        keys = pa.table({"key": self.kind.split_keys(tested.rows), "row": range(len(tested.rows))})
+        keys = pa.table(
+            {"key": self._evaluator.split_keys(tested.rows), "row": range(len(tested.rows))}
+        )
         frame = engine.spark.createDataFrame(keys)
         rows = frame.where(split_of(F.col("key"), split, "development") == "test").toArrow()["row"]
         return np.isin(np.arange(len(keys)), rows)

@@ -11,11 +11,11 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from pipeline_lib.errors import InputError
+from pipeline_lib.kinds.studies import Study
 from pipeline_lib.readers.files import stored_files
 from pipeline_lib.readers.listing import list_files
 from pipeline_lib.runtime.storage import AnyPath, as_path, open_file, parquet_files, replacing
-from pipeline_lib.study.base import is_location
-from pipeline_lib.study.load import Study
+from pipeline_lib.study.settings import is_location
 
 SCORE_FILES = (".parquet", ".csv", "")
 

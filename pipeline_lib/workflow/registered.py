@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.kind import Kind, kind_of
+from pipeline_lib.kinds.studies import Study
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.serving.predictor import Predictor
-from pipeline_lib.study.load import Study
+from pipeline_lib.study.base import BaseStudy
 from pipeline_lib.tracking.registry import Registry
 from pipeline_lib.tracking.tracker import Tracker
 from pipeline_lib.workflow.build import require_population
@@ -18,7 +18,6 @@ from pipeline_lib.workflow.build import require_population
 class RegisteredModel:
     predictor: Predictor
     version: int
-    kind: Kind
     tracker: Tracker
 
 
@@ -43,15 +42,11 @@ def registered_model(
         if role == "scoring":
             _require_the_same_question(study, predictor.study, int(version.version))
             _require_its_recalibration(study, population, int(version.version), registry)
-        recast = study.populations[population].model_copy(update={"role": role})
-        current = study.model_copy(
-            update={"populations": {**study.populations, population: recast}}
-        )
-        kind = kind_of(predictor.study.on_populations_of(current))
-        yield RegisteredModel(predictor, int(version.version), kind, tracker)
+        applied = predictor.on_populations_of(study.with_role_of(population, role))
+        yield RegisteredModel(applied, int(version.version), tracker)
 
 
-def _require_the_same_question(asked: Study, trained: Study, version: int) -> None:
+def _require_the_same_question(asked: Study, trained: BaseStudy, version: int) -> None:
     if difference := trained.other_question(asked):
         raise InputError(
             f"Version {version} of '{asked.name}' predicts {difference}. Train a model for the "

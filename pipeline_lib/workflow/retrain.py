@@ -12,13 +12,13 @@ from typing import Any
 
 from pipeline_lib import __version__
 from pipeline_lib.evaluation.metrics import LOWER_IS_BETTER
-from pipeline_lib.kind import kind_of
+from pipeline_lib.kinds.stages import builder_for
+from pipeline_lib.kinds.studies import Study
 from pipeline_lib.privacy import held_out_metrics, masked
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.fingerprints import fingerprint, source_code
 from pipeline_lib.runtime.storage import read_json
 from pipeline_lib.sources.ingest.row_counts import PRIVATE
-from pipeline_lib.study.load import Study
 from pipeline_lib.study.models import ENSEMBLE, ModelSettings
 from pipeline_lib.tracking.monitor import RunMonitor
 from pipeline_lib.tracking.registry import AS_OF, CHAMPION, FINGERPRINT, STUDY_RUN, Registry
@@ -53,9 +53,8 @@ class Retrain:
     def __init__(self, state: RunState) -> None:
         self.state = state
         self.study = state.study
-        self.kind = kind_of(state.study)
         folder = state.workspace.folder("fits") / self.fingerprint
-        self.fitting = Fitting(self.kind, state.tables[state.study.development], folder)
+        self.fitting = Fitting(self.study, state.tables[state.study.development], folder)
         self.outer = outer_fittings(self.fitting)
         self.tracker = Tracker(state.workspace, state.study.name)
         self.registry = Registry(self.tracker)
@@ -82,7 +81,7 @@ class Retrain:
     def prepare(self, lock: str | None = None) -> bool:
         """Fits the encoder and opens the study's run. False if there is nothing new to train on."""
         for population, tables in self.state.tables.items():
-            self.kind.require_complete(population, tables)
+            builder_for(self.study).require_valid(population, tables)
         if version := self.registry.trained_on(self.fingerprint):
             log.info(
                 "Version %s is of the same tables and settings, so nothing is trained.",
@@ -95,7 +94,7 @@ class Retrain:
         with self.state.workspace.locks.local(self.fingerprint):
             self.fitting.prepare()
             folds = self.fitting.folds.count
-            if self.outer:
+            if not all(outer.is_prepared for outer in self.outer):
                 write_outer_folds(self.fitting, self.outer)
             for outer in self.outer:
                 outer.prepare()
@@ -170,7 +169,6 @@ class Retrain:
             predictors = {model: self.fitting.predictor(model) for model in trained}
             tables = self.state.tables
             results = assess(
-                self.kind,
                 predictors,
                 best,
                 tables,
@@ -189,7 +187,7 @@ class Retrain:
             tags = {FINGERPRINT: self.fingerprint, STUDY_RUN: self.run_id, "model": best}
             tags[AS_OF] = str(self.state.day)
             run_id = self.state.load(f"trained-{best}")["run_id"]
-            version = self.registry.register(scratch / "predictor", self.kind, run_id, tags)
+            version = self.registry.register(scratch / "predictor", run_id, tags)
             self.state.save("version", int(version.version))
 
     def promote(self) -> bool:

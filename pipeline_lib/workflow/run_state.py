@@ -7,13 +7,12 @@ from functools import cached_property
 from typing import Any
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.kind import kind_of
+from pipeline_lib.kinds.studies import Study, study_from_dict
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.fingerprints import fingerprint
 from pipeline_lib.runtime.storage import read_json, remove, write_json
 from pipeline_lib.runtime.tables import Table, find_table
 from pipeline_lib.runtime.workspace import Workspace
-from pipeline_lib.study.load import Study, study_from_dict
 from pipeline_lib.workflow.build import build_populations, references
 
 
@@ -53,12 +52,12 @@ class RunState:
 
     @property
     def day(self) -> date:
-        """The as-of date, or the day on which the plan was made if that is earlier."""
+        """The as-of date, or the day on which the run started if that is earlier."""
         started = datetime.fromtimestamp(self.load("plan")["started"], UTC).date()
         return min(self.as_of or date.max, started)
 
     def build(self, populations: list[str], engine: Engine) -> None:
-        built = build_populations(kind_of(self.study), populations, engine, self.as_of)
+        built = build_populations(self.study, populations, engine, self.as_of)
         for population, tables in built.items():
             self.save(f"tables-{population}", references(tables))
 

@@ -15,13 +15,15 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.drift import Profile, added, drift
-from pipeline_lib.kind import Kind
+from pipeline_lib.kinds.serving import load_predictor
+from pipeline_lib.kinds.stages import scorer_for
+from pipeline_lib.kinds.studies import Study
 from pipeline_lib.privacy import masked
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath, as_path, copy_folder, read_parquet
 from pipeline_lib.serving.predictor import Predictor
-from pipeline_lib.study.load import Study
-from pipeline_lib.workflow.build import build_populations
+from pipeline_lib.study.base import BaseStudy
+from pipeline_lib.workflow.build import build_valid
 from pipeline_lib.workflow.output import check_destination, publish
 from pipeline_lib.workflow.registered import RegisteredModel, registered_model
 
@@ -34,12 +36,13 @@ ROWS_TO_JUDGE_UNKNOWN = 30
 @lru_cache(maxsize=1)
 def _predictor_in(folder: AnyPath) -> Predictor:
     """Once in each worker process."""
-    return Predictor(folder)
+    return load_predictor(folder)
 
 
 @dataclass(frozen=True)
 class _Job:
-    kind: Kind
+    study: BaseStudy
+    scores: pa.Schema
     folder: AnyPath
     version: int
     population: str
@@ -47,16 +50,13 @@ class _Job:
 
     @property
     def schema(self) -> pa.Schema:
-        return pa.schema(
-            [*self.kind.SCORES, *[("reasons", pa.string())] * bool(self.reasons), VERSION]
-        )
+        reasons = [pa.field("reasons", pa.string())] if self.reasons else []
+        return pa.schema([*self.scores, *reasons, VERSION])
 
     def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in filter(len, batches):
-            predictor = _predictor_in(self.folder)
-            scores, profile = self.kind.score(
-                predictor, pa.table(batch), self.population, self.reasons
-            )
+            scorer = scorer_for(_predictor_in(self.folder).on_populations_of(self.study))
+            scores, profile = scorer.score(pa.table(batch), self.population, self.reasons)
             versions = pa.repeat(pa.scalar(self.version, VERSION.type), len(scores))
             # The batch's profile rides on its first row, so a retried task cannot count twice.
             text = to_json(
@@ -83,8 +83,9 @@ def score_population(
     with registered_model(
         study, alias_or_version, engine.workspace, population, "scoring"
     ) as model:
+        predictor, scorer = model.predictor, scorer_for(model.predictor)
         if out is None:
-            as_of = model.kind.latest_as_of(population, engine, as_of or date.today())
+            as_of = scorer.latest_as_of(population, engine, as_of or date.today())
             folder = as_path(study.scoring.folder or engine.workspace.folder("scores"))
             out = folder / f"{study.name}/{population}/{as_of}-v{model.version}.parquet"
         check_destination(out, study)
@@ -93,7 +94,7 @@ def score_population(
             tracker.log_settings(
                 run_id, {"population": population, "as_of": as_of, "out": str(out)}
             )
-            job = _Job(model.kind, model.predictor.folder, model.version, population, reasons)
+            job = _Job(study, scorer.schema, predictor.folder, model.version, population, reasons)
             summary = _score(job, model, run_id, engine, as_of, out)
             tracker.client.log_dict(run_id, masked(summary) | tags, "summary.json")
     return summary
@@ -102,20 +103,18 @@ def score_population(
 def _score(
     job: _Job, model: RegisteredModel, run_id: str, engine: Engine, as_of: date | None, out: AnyPath
 ) -> dict[str, Any]:
-    kind, tracker, population = model.kind, model.tracker, job.population
-    tables = build_populations(kind, [population], engine, as_of)[population]
-    kind.require_complete(population, tables)
+    study, tracker, population = model.predictor.study, model.tracker, job.population
+    tables = build_valid(study, population, engine, as_of)
     tracker.log_tables(run_id, {population: tables})
-    parts, facts = kind.rows_to_score(engine, tables, bool(job.reasons))
+    parts, facts = scorer_for(model.predictor).rows_to_score(engine, tables, bool(job.reasons))
     with engine.workspace.scratch() as scratch:
         copy_folder(job.folder, scratch / "model")
         job = replace(job, folder=scratch / "model")
         schema = from_arrow_schema(job.schema.append(pa.field("profile", pa.string())))
-        for number, rows in enumerate(parts):
-            engine.write(rows.mapInArrow(job, schema), scratch / f"scores/{number}")
+        engine.write_parts([rows.mapInArrow(job, schema) for rows in parts], scratch / "scores")
 
         written = read_parquet(scratch / "scores", ["unknown_share", "profile"])
-        if len(written) != (expected := tables[kind.SPLIT_TABLE].rows):
+        if len(written) != (expected := tables[study.SPLIT_TABLE].rows):
             raise InputError(
                 f"The engine scored {len(written):,} of {expected:,}. Nothing is published."
             )
@@ -125,7 +124,7 @@ def _score(
             pc.mean(written["unknown_share"]).as_py(),
         )
         tracker.log_metrics(run_id, {"drift": drifts, "unknown_share": unknown})
-        limit = kind.study.scoring.max_drift if len(written) >= ROWS_TO_JUDGE_DRIFT else math.inf
+        limit = study.scoring.max_drift if len(written) >= ROWS_TO_JUDGE_DRIFT else math.inf
         if beyond := [f"{name} {value:.2f}" for name, value in drifts.items() if value > limit]:
             raise InputError(
                 f"'{population}' has drifted from the training data: {', '.join(beyond)}, where "
@@ -149,7 +148,7 @@ def _score(
 def _require_known(model: RegisteredModel, population: str, profile: Profile) -> None:
     """A model reads an unknown code as no code, and so as good health."""
     then, now = map(model.predictor.encoder.unknown_share, (model.predictor.profile, profile))
-    if now > then + model.kind.study.scoring.unknown_limit:
+    if now > then + model.predictor.study.scoring.unknown_limit:
         raise InputError(
             f"In '{population}', {now:.0%} of its codes or words are unknown to the model, against "
             f"{then:.0%} in training, so the scores would be wrong. Nothing is published. Check "

@@ -58,11 +58,11 @@ def tune(fitting: Fitting, model: str, parent: RunMonitor, lock: str) -> ModelSe
             else:
                 _, metrics = fitting.calibrated([np.concatenate([logits for _, logits in fits])])
                 tracker.log_metrics(run_id, {"held_out": held_out_metrics(metrics)})
-                return float(metrics[study.select_by] or 0) * (-1) ** (
-                    study.select_by not in LOWER_IS_BETTER
-                )
+                value = float(metrics[study.select_by] or 0)
+                return value if study.select_by in LOWER_IS_BETTER else -value
         raise optuna.TrialPruned
 
+    assert study.tuning is not None
     tuning, combinations = study.tuning, math.prod(map(len, positions.values()))
     if tuning.search == "grid":
         sampler = optuna.samplers.GridSampler(positions, study.seed)

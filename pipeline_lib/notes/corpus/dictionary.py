@@ -1,8 +1,8 @@
 """The dictionary stage: the user's word lists, merged with terms mined from the training notes."""
 
 import re
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import pyarrow as pa
 import rjieba
@@ -79,18 +79,23 @@ def _mine(engine: Engine, train: DataFrame, settings: Dictionary) -> list[dict[s
     return sorted(terms, key=lambda row: (-row["count"], row["term"]))[: settings.max_terms]
 
 
-def build_dictionary(
-    settings: Dictionary, engine: Engine, train: Callable[[], tuple[Callable[[], DataFrame], Any]]
-) -> Table:
-    """`train` gives the training notes and what identifies them. It is called only to mine."""
+class TrainingNotes(Protocol):
+    @property
+    def identity(self) -> Any:
+        """All that decides which they are."""
+
+    def train(self) -> DataFrame: ...
+
+
+def build_dictionary(settings: Dictionary, engine: Engine, notes: TrainingNotes) -> Table:
+    """The notes are read only to mine them."""
     listed = read_terms(settings.files or [])
-    notes, identity = train() if settings.mine else (None, None)
 
     def write(folder: AnyPath) -> Summary:
-        mined = _mine(engine, notes(), settings) if notes else []
+        mined = _mine(engine, notes.train(), settings) if settings.mine else []
         others = [{"term": term} for term in sorted(set(listed) - {row["term"] for row in mined})]
         write_parquet(folder / "terms.parquet", pa.Table.from_pylist(mined + others, TERMS))
         return {}
 
-    inputs = [listed, identity, settings.model_dump(exclude={"files"})]
+    inputs = [listed, settings.mine and notes.identity, settings.model_dump(exclude={"files"})]
     return publish_table(engine.workspace, "dictionary", inputs, write)

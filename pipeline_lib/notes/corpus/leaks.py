@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_lib.study.notes import NotesPopulation, NotesStudy
+from pipeline_lib.notes.study import NotesStudy
+from pipeline_lib.study.notes import NotesPopulation
 from pipeline_lib.terminology.labels import is_placeholder
 
 MAX_SHARE_NAMED = 0.5
@@ -58,4 +59,11 @@ def _placeholder_question(population: NotesPopulation, counts: Mapping[str, int]
         f"The commonest label is '{label}'. Does it mean that a record has no label? If so, write "
         f'`label_map: {{"{label}": null}}` under the population. If it is a real label, write '
         f'`label_map: {{"{label}": "{label}"}}`.'
+    )
+
+
+def leak_problem(share: float) -> str:
+    return (
+        f"{share:.0%} of the texts name their own label, so a model would read it off. Leave out "
+        "the section that holds it"
     )

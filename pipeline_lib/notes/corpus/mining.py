@@ -1,4 +1,4 @@
-"""Finds the terms of a corpus: strings that are frequent, hold together, and stand free."""
+"""Finds terms: strings that are frequent, hold together, and have varied neighbours."""
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F

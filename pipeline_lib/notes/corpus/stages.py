@@ -1,7 +1,7 @@
 """The data stages of a notes study: ingest, dictionary and corpus."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property, partial
 from importlib.metadata import version
@@ -16,6 +16,8 @@ from pyspark.sql import functions as F
 from pipeline_lib.errors import InputError
 from pipeline_lib.notes.corpus.dictionary import build_dictionary
 from pipeline_lib.notes.corpus.segment import segmenter_for
+from pipeline_lib.notes.study import NotesStudy
+from pipeline_lib.privacy import as_text, masked
 from pipeline_lib.readers.values import value_counts
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import (
@@ -26,12 +28,12 @@ from pipeline_lib.runtime.storage import (
     row_groups,
     write_parquet,
 )
-from pipeline_lib.runtime.tables import Summary, Table, publish_table
+from pipeline_lib.runtime.tables import Summary, Table, Tables, publish_table
+from pipeline_lib.runtime.workers import raise_if_cancelled
 from pipeline_lib.sources.ingest.stage import ingest
 from pipeline_lib.sources.notes.records import records_source
 from pipeline_lib.sources.validation import schema
 from pipeline_lib.study.base import Split
-from pipeline_lib.study.notes import NotesStudy
 from pipeline_lib.training.splits import out_of_period, split_of
 
 COLUMNS = ["id", "label", "split", "patient", "text"]
@@ -84,6 +86,7 @@ def _segment(file: AnyPath, group: int, terms: tuple[str, ...], library: str, ou
     segmenter = segmenter_for(terms, library)
     with pq.ParquetFile(open_file(file)) as parquet, parquet_writer(out, CORPUS, 0) as write:
         for batch in parquet.iter_batches(BATCH_RECORDS, [group], use_threads=False):
+            raise_if_cancelled()
             tokens = segmenter.cut_all(batch["text"])
             write(pa.table(batch).append_column("tokens", tokens).cast(CORPUS))
 
@@ -118,17 +121,15 @@ class _Notes:
             visible = visible.where(F.col("date") < F.lit(self.as_of))
         return with_splits(visible, self.study.split, population.role, bool(population.patient))
 
+    def train(self) -> DataFrame:
+        return self.frame().where(F.col("split") == "train")
+
 
 def build(study: NotesStudy, name: str, engine: Engine, as_of: date | None) -> dict[str, Table]:
     notes = _Notes(study, name, engine, as_of)
 
-    def training_notes() -> tuple[Callable[[], DataFrame], Any]:
-        source = (
-            notes if name == study.development else _Notes(study, study.development, engine, as_of)
-        )
-        return lambda: source.frame().where(F.col("split") == "train"), source.identity
-
-    records, dictionary = notes.records, build_dictionary(study.dictionary, engine, training_notes)
+    training = notes if name == study.development else replace(notes, name=study.development)
+    records, dictionary = notes.records, build_dictionary(study.dictionary, engine, training)
     terms = sorted(dictionary.read(["term"])["term"].to_pylist())
     if not find_spec(study.segmenter):
         raise InputError('`segmenter: jieba` needs that package: pip install ".[jieba]"')
@@ -153,3 +154,10 @@ def build(study: NotesStudy, name: str, engine: Engine, as_of: date | None) -> d
     if not corpus.rows:
         raise InputError(f"No records of '{name}' are left. Check --as-of and `split.test_from`.")
     return {"records": records, "dictionary": dictionary, "corpus": corpus}
+
+
+def describe_corpus(tables: Tables) -> str:
+    summary = masked(tables["corpus"].summary)
+    sizes = ", ".join(f"{as_text(rows)} {split}" for split, rows in summary["splits"].items())
+    left_out = [f"left out: {as_text(n)} {why}" for why, n in summary["excluded"].items() if n]
+    return "\n".join([f"records: {sizes}; {as_text(summary['unlabelled'])} unlabelled", *left_out])

@@ -8,14 +8,15 @@ import pyarrow.compute as pc
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from pipeline_lib.kind import Tables
-from pipeline_lib.notes.features.lexicon import Lexicon
+from pipeline_lib.notes.features.lexicon import Documents, Lexicon
 from pipeline_lib.privacy import MIN_PATIENTS, SMALL_COUNT
 from pipeline_lib.readers.values import map_distinct, to_mask, value_counts
+from pipeline_lib.runtime.tables import Tables
 from pipeline_lib.study.notes import Labels, NotesPopulation
 from pipeline_lib.training.examples import Examples
 
 RARE = "rare labels"
+SEEN = ["train", "validation"]
 # As shares of a corpus: the most records in one group, and the most texts that recur by chance.
 LARGEST_GROUP, COPIED = 0.02, 0.2
 
@@ -83,7 +84,7 @@ def in_development(corpus: pa.Table, development: pa.Table) -> np.ndarray:
     return recur("text", "patient") | recur("text", "id")
 
 
-def to_examples(encoder: Lexicon, corpus: pa.Table) -> tuple[Examples, dict[str, int]]:
+def to_examples(encoder: Lexicon, corpus: pa.Table) -> tuple[Examples[Documents], dict[str, int]]:
     """For labelled records. Also says how many carry each label that training never saw.
 
     Those labels are numbered in that order, and the rare ones, which go by one name, after them.
@@ -104,10 +105,10 @@ def to_examples(encoder: Lexicon, corpus: pa.Table) -> tuple[Examples, dict[str,
     return examples, dict(unknown)
 
 
-def down_sampled(examples: Examples, most: int, seed: int) -> Examples:
+def down_sampled(examples: Examples[Documents], limit: int, seed: int) -> Examples[Documents]:
     """At most so many training examples of each label."""
     order = np.random.default_rng(seed).permutation(np.flatnonzero(examples.in_split("train")))
     kept = np.ones(len(examples), bool)
     for label in np.unique(examples.labels):
-        kept[order[examples.labels[order] == label][most:]] = False
+        kept[order[examples.labels[order] == label][limit:]] = False
     return examples.where(kept)

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 import safetensors.numpy
 
 from pipeline_lib.evaluation.drift import Profile, shares
-from pipeline_lib.kind import Encoder
+from pipeline_lib.evaluation.metrics import LabelScores
+from pipeline_lib.interfaces.encoder import Encoder
 from pipeline_lib.notes.features.special_tokens import FIRST_WORD, UNKNOWN
 from pipeline_lib.runtime.storage import AnyPath, read_json, write, write_json
 from pipeline_lib.terminology.labels import normalise_label
@@ -51,8 +52,10 @@ class Documents:
 
 
 @dataclass(frozen=True)
-class Lexicon(Encoder):
+class Lexicon(Encoder[Documents]):
     """The labels, the dictionary's terms, and the words and characters with their vectors."""
+
+    SCORES = LabelScores
 
     classes: list[str]
     terms: list[str]

@@ -10,9 +10,10 @@ from gensim.models import Word2Vec
 
 from pipeline_lib.notes.features.examples import patients_of
 from pipeline_lib.notes.features.lexicon import Lexicon, characters_of
+from pipeline_lib.notes.models.networks import CnnSettings
+from pipeline_lib.notes.study import NotesStudy
 from pipeline_lib.privacy import MIN_PATIENTS, SMALL_COUNT
-from pipeline_lib.study.models import CnnSettings
-from pipeline_lib.study.notes import NotesStudy, Vectors
+from pipeline_lib.study.notes import Vectors
 
 # Passes over a corpus are chosen so that about this many tokens are read.
 TOKEN_BUDGET, EPOCHS = 15_000_000, (2, 30)

@@ -1,64 +1,139 @@
-"""The notes networks as learners."""
+"""The settings of the notes networks. Each network is in a file that needs only torch."""
 
 import re
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
-import torch
-from torch import nn
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from pipeline_lib.notes.features.lexicon import Documents
+from pipeline_lib.notes.features.lexicon import Documents, Lexicon
 from pipeline_lib.notes.features.special_tokens import FIRST_WORD
-from pipeline_lib.notes.models.batches import Layout, Texts
-from pipeline_lib.notes.models.cnn import TextCnn
-from pipeline_lib.notes.models.sequence import SequenceNetwork
-from pipeline_lib.training.network import NetworkLearner
+from pipeline_lib.notes.models.base import NotesModel
+from pipeline_lib.study.models import NetworkSettings
+from pipeline_lib.study.settings import OneOrMore, Share
+from pipeline_lib.training.learner import Learner
 
+if TYPE_CHECKING:
+    import torch
+    from torch import nn
+
+    from pipeline_lib.notes.models.batches import Layout, Texts
+
+End = Literal["head", "tail"]
 # The spread of the vectors that fine-tuning starts from, whatever the corpus made of them.
 VECTOR_SCALE = 0.2
+PAPER = {
+    "windows": [7],
+    "maps": 100,
+    "dropout": 0.5,
+    "optimizer": "adamax",
+    "batch_size": 64,
+    "length": 120,
+    "padding": "head",
+    "truncation": "tail",
+    # What the paper does not have.
+    "characters": False,
+    "word_dropout": 0,
+    "weight_decay": 0,
+    "averaging": 0,
+    "class_weights": 0,
+}
 
 
-class CnnLearner(NetworkLearner):
+class CnnSettings(NetworkSettings, NotesModel):
+    SPACE: ClassVar = {
+        "maps": [64, 128, 192],
+        "dropout": [0.3, 0.5, 0.7],
+        "learning_rate": [0.001, 0.002, 0.004],
+    }
+
+    preset: Literal["paper"] | None = None
+    windows: OneOrMore[PositiveInt] = [1, 2, 3]  # noqa: RUF012
+    maps: PositiveInt = 128
+    characters: bool = True
+    length: PositiveInt | None = None  # None reads each text whole
+    padding: End = "head"
+    truncation: End = "tail"
+    dropout: Share = 0.5
+    word_dropout: Share = 0.15
+    batch_size: PositiveInt = 64
+    learning_rate: PositiveFloat = 0.002
+    weight_decay: NonNegativeFloat = 0.05
+    stop_on: Literal["loss", "macro_f1"] = "macro_f1"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _preset(cls, block: Any) -> Any:
+        preset = block.get("preset", cls.model_fields["preset"].default)
+        return PAPER | block if preset == "paper" else block
+
     @property
     def readings(self) -> list[str]:
-        return ["words", "characters"] if self.settings.characters else ["words"]
+        return ["words", "characters"] if self.characters else ["words"]
 
-    def starting_vectors(self, reading: str) -> np.ndarray:
-        vectors = self.encoder.vectors[reading]
-        if len(vectors) > 1:
-            vectors = (vectors - vectors.mean(axis=0)) * (VECTOR_SCALE / vectors.std())
-        return np.pad(vectors, [(FIRST_WORD, 0), (0, 0)])
+    def network(self, encoder: Lexicon) -> "nn.Module":
+        from pipeline_lib.notes.models.cnn import TextCnn
 
-    def new_network(self) -> nn.Module:
-        shape = self.settings.model_dump(include={"windows", "maps", "dropout", "word_dropout"})
-        channels = [self.starting_vectors(reading) for reading in self.readings]
-        return TextCnn(channels, len(self.encoder.classes), **shape)
+        shape = self.model_dump(include={"windows", "maps", "dropout", "word_dropout"})
+        channels = [_starting_vectors(encoder, reading) for reading in self.readings]
+        return TextCnn(channels, len(encoder.classes), **shape)
 
-    def layout(self) -> Layout:
-        settings, widest = self.settings, max(self.settings.windows)
-        length = settings.length and max(settings.length, widest)
-        return Layout(length, settings.padding == "head", settings.truncation == "head", widest)
+    def layout(self) -> "Layout":
+        from pipeline_lib.notes.models.batches import Layout
 
-    def batches(self, inputs: Documents, device: torch.device) -> Texts:
+        widest = max(self.windows)
+        length = self.length and max(self.length, widest)
+        return Layout(length, self.padding == "head", self.truncation == "head", widest)
+
+    def batches(self, inputs: Documents, device: "torch.device") -> "Texts":
+        from pipeline_lib.notes.models.batches import Texts
+
         return Texts([inputs.ragged(reading) for reading in self.readings], self.layout(), device)
 
+    def learner(self, encoder: Lexicon) -> Learner[Documents]:
+        from pipeline_lib.training.network import NetworkLearner
 
-class SequenceLearner(CnnLearner):
-    def new_network(self) -> nn.Module:
+        return NetworkLearner(self, partial(self.network, encoder), self.batches)
+
+
+class PaperCnnSettings(CnnSettings):
+    preset: Literal["paper"] = "paper"
+
+
+class SequenceSettings(PaperCnnSettings):
+    """The deeper and the recurrent models of the paper's Table 5."""
+
+    windows: Annotated[OneOrMore[PositiveInt], Field(max_length=1)]
+    characters: Annotated[bool, Field(le=False)]
+    hidden_size: PositiveInt = 100
+    max_gradient: PositiveFloat | None = 1
+
+    def network(self, encoder: Lexicon) -> "nn.Module":
         """The name gives the layers: cnn3, lstm2, cnn_gru1."""
-        name = re.fullmatch(r"(cnn_)?(cnn|lstm|gru)(\d)", self.settings.model)
+        from pipeline_lib.notes.models.sequence import SequenceNetwork
+
+        name = re.fullmatch(r"(cnn_)?(cnn|lstm|gru)(\d)", self.model)
         assert name is not None
         cell, depth = None if name[2] == "cnn" else name[2], int(name[3])
         return SequenceNetwork(
-            self.starting_vectors("words"),
-            len(self.encoder.classes),
+            _starting_vectors(encoder, "words"),
+            len(encoder.classes),
             convolutions=int(bool(name[1])) if cell else depth,
             cell=cell,
             layers=depth,
-            window=self.settings.windows[0],
-            **self.settings.model_dump(include={"maps", "hidden_size", "dropout"}),
+            window=self.windows[0],
+            **self.model_dump(include={"maps", "hidden_size", "dropout"}),
         )
 
-    def layout(self) -> Layout:
-        return Layout(
-            self.settings.length, False, self.settings.truncation == "head", margin=0, trimmed=True
-        )
+    def layout(self) -> "Layout":
+        from pipeline_lib.notes.models.batches import Layout
+
+        return Layout(self.length, False, self.truncation == "head", margin=0, trimmed=True)
+
+
+def _starting_vectors(encoder: Lexicon, reading: str) -> np.ndarray:
+    vectors = encoder.vectors[reading]
+    if len(vectors) > 1:
+        vectors = (vectors - vectors.mean(axis=0)) * (VECTOR_SCALE / vectors.std())
+    return np.pad(vectors, [(FIRST_WORD, 0), (0, 0)])

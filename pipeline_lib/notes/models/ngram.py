@@ -1,23 +1,23 @@
 """A linear SVM on the TF-IDF of character 1-3-grams."""
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import PositiveFloat, PositiveInt
 from scipy import sparse
-from sklearn.preprocessing import normalize
-from sklearn.svm import LinearSVC
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.notes.features.lexicon import Documents, characters_of
+from pipeline_lib.notes.features.lexicon import Documents, Lexicon, characters_of
+from pipeline_lib.notes.models.base import NotesModel
 from pipeline_lib.privacy import MIN_PATIENTS
+from pipeline_lib.study.models import ClassWeights
 from pipeline_lib.training.examples import Examples
 from pipeline_lib.training.learner import ArrayLearner
-
-if TYPE_CHECKING:
-    from pipeline_lib.training.loop import Monitor
+from pipeline_lib.training.monitor import Monitor
 
 LONGEST = 3
 BITS = 21  # enough for any code point, so three fit in one integer
@@ -49,13 +49,34 @@ def count_ngrams(texts: pa.Array, known: np.ndarray) -> sparse.csr_matrix:
 
 
 def tf_idf(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
+    from sklearn.preprocessing import normalize
+
     counts.data = (1 + np.log(counts.data)) * idf[counts.indices]
     return normalize(counts, copy=False)
 
 
-class NgramLearner(ArrayLearner):
-    def fit(self, train: Examples, held_out: Examples, seed: int, monitor: "Monitor") -> None:
-        texts, classes = train.inputs.texts, len(self.encoder.classes)
+class NgramSettings(NotesModel):
+    SPACE: ClassVar = {"penalty": [0.25, 0.5, 1.0, 2.0, 4.0], "class_weights": [0.0, 0.5]}
+
+    min_patients: PositiveInt = 3  # fewer count as 3
+    penalty: PositiveFloat = 1
+    class_weights: ClassWeights = 0
+
+    def learner(self, encoder: Lexicon) -> "NgramLearner":
+        return NgramLearner(self, len(encoder.classes))
+
+
+@dataclass
+class NgramLearner(ArrayLearner[Documents]):
+    settings: NgramSettings
+    classes: int
+
+    def fit(
+        self, train: Examples[Documents], held_out: Examples[Documents], seed: int, monitor: Monitor
+    ) -> None:
+        from sklearn.svm import LinearSVC
+
+        texts, classes = train.inputs.texts, self.classes
         grams = np.sort(pc.unique(ngrams(texts)[1]).to_numpy())
         counts = count_ngrams(texts, grams)
         texts_with = counts.getnnz(axis=0)

@@ -1,15 +1,18 @@
-"""The sections of a notes study's report."""
+"""A notes study's report. The layout and the prose are in `templates`."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from markupsafe import Markup
 
-from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.evaluation.metrics import LabelScores
 from pipeline_lib.notes.corpus.leaks import MAX_SHARE_NAMED, share_naming_their_label
+from pipeline_lib.notes.corpus.stages import describe_corpus
 from pipeline_lib.notes.features.examples import RARE
-from pipeline_lib.notes.features.lexicon import Lexicon
+from pipeline_lib.notes.features.lexicon import Documents, Lexicon
+from pipeline_lib.notes.predictor import NotesPredictor
 from pipeline_lib.privacy import (
-    MASK,
     SMALL_COUNT,
     as_text,
     hidden_parts,
@@ -18,78 +21,66 @@ from pipeline_lib.privacy import (
     rounded_count,
     rounded_parts,
 )
-from pipeline_lib.report.html import Section, bullets, heading, side_by_side, table
 from pipeline_lib.report.plots import binned, curves, heatmap
-from pipeline_lib.report.run import RunResults, key_of, leaderboard
+from pipeline_lib.report.results import Figures, Report, RunResults, key_of
 
 METRICS = ["accuracy", "macro_f1", "weighted_f1", "top3_accuracy"]
 METRICS += ["macro_precision", "macro_recall", "weighted_precision", "weighted_recall"]
-MUCH_UNKNOWN = 0.15
 MAX_CLASSES = 80  # in a confusion matrix
-LIMITS = [
-    "The labels are those that the records carry, right or wrong. The model can give no other, "
-    "however unlike them a record is.",
-]
+NotesResults = RunResults[NotesPredictor, Documents]
 
 
-def sections(results: RunResults) -> list[Section]:
-    study, encoder = results.kind.study, results.model.encoder
-    question = Section("Question").add(*filter(None, [study.description]))
-    question.add(
-        f"Which of {len(encoder.classes)} labels does a record have, judged by its text? The text "
-        f"is segmented by {study.segmenter} with a dictionary of {len(encoder.terms):,} terms."
+class SetSummary(NamedTuple):
+    name: str
+    records: str
+    median_length: float
+    unknown_words: float
+    naming_their_label: float
+    of_unknown_labels: str
+
+
+class Confidence(NamedTuple):
+    errors: dict[str, float]
+    charts: list[Markup]
+    rows: list[list[Any]]
+
+
+def report(results: NotesResults) -> Report:
+    figures: Figures = {}
+    page = results.render(
+        "notes/report/templates/run.html",
+        METRICS,
+        encoder=results.model.encoder,
+        max_share_named=MAX_SHARE_NAMED,
+        populations={n: describe_corpus(own).splitlines() for n, own in results.tables.items()},
+        sets=list(_summaries(results, figures)),
+        confidence=_confidence(results, figures),
+        by_label=list(_by_label(results, figures)),
+        neighbours=_neighbours(results.model.encoder),
     )
-    whole = {name: one for name, one in results.showable.items() if "/" not in name}
-    return [
-        question,
-        _populations(results, whole),
-        leaderboard(results, METRICS),
-        _confidence(results, whole),
-        _by_class(results, whole),
-        _neighbours(encoder),
-        Section("Limits").add(bullets(LIMITS)),
-    ]
+    return Report(page, figures)
 
 
-def _populations(results: RunResults, whole: dict[str, Assessment]) -> Section:
-    section, rows = Section("Populations"), []
-    for name, tables in results.tables.items():
-        section.add(heading(name), bullets(results.kind.describe(tables).splitlines()))
-    for name, assessment in whole.items():
-        texts = assessment.on.rows["text"].to_pylist()
-        unknown = float(assessment.on.examples.inputs.unknown_shares.mean())
-        named = share_naming_their_label(assessment.on.rows)
-        strangers = sum(assessment.on.facts.get("unknown_labels", {}).values())
-        size = as_text(masked(assessment.on.facts)["rows"])
-        length = f"{np.median(list(map(len, texts))):.0f}"
-        rows.append(
-            [name, size, length, f"{unknown:.1%}", f"{named:.1%}", rounded_count(strangers)]
+def _summaries(results: NotesResults, figures: Figures) -> Iterator[SetSummary]:
+    for name, assessment in results.whole_sets.items():
+        tested = assessment.on
+        unknown = float(tested.examples.inputs.unknown_shares.mean())
+        named = share_naming_their_label(tested.rows)
+        figures[name] = rounded({"unknown_share": unknown, "label_in_text": named})
+        yield SetSummary(
+            name,
+            as_text(masked(tested.facts)["rows"]),
+            float(np.median(list(map(len, tested.rows["text"].to_pylist())))),
+            unknown,
+            named,
+            rounded_count(sum(tested.facts.get("unknown_labels", {}).values())),
         )
-        section.metrics[name] = rounded({"unknown_share": unknown, "label_in_text": named})
-        if unknown > MUCH_UNKNOWN and name != "test":
-            section.cautions.append(
-                f"In {name}, the model does not know {unknown:.0%} of the words."
-            )
-        if named > MAX_SHARE_NAMED:
-            section.cautions.append(f"In {name}, {named:.0%} of the texts contain their own label.")
-        if strangers:
-            section.cautions.append(
-                f"{name} has labels that training never saw. They count as missed."
-            )
-    header = [
-        "evaluated on",
-        "records",
-        "median characters",
-        "unknown words",
-        "label named in the text",
-    ]
-    return section.add(table([*header, "records of unknown labels"], rows))
 
 
-def _confidence(results: RunResults, whole: dict[str, Assessment]) -> Section:
-    section, calibration, coverage = Section("Calibration and abstention"), {}, {}
+def _confidence(results: NotesResults, figures: Figures) -> Confidence:
+    errors, calibration, coverage = {}, {}, {}
     shares, rows, ends = np.linspace(0.1, 1, 19), [], np.array([0.0, 1.0])
-    for name, assessment in whole.items():
+    for name, assessment in results.whole_sets.items():
         scores = assessment.scores[results.best]
         confidence = scores.probabilities.max(axis=1)
         right = scores.probabilities.argmax(axis=1) == scores.labels
@@ -103,24 +94,20 @@ def _confidence(results: RunResults, whole: dict[str, Assessment]) -> Section:
             [name, f"{shares[at]:.0%}", confidence[order[last[at]]], accuracy[last[at]]]
             for at in (8, 14, 16, 18)
         ]
-        section.metrics[f"{name}/calibration_error"] = error
-        if error > 0.1:
-            section.cautions.append(f"On {name}, confidence is off by {error:.2f} on average.")
-    if not whole:
-        return section.add("There is no evaluation set to show this on.")
+        errors[name] = figures[f"{name}/calibration_error"] = error
+    if not errors:
+        return Confidence({}, [], [])
     charts = [
         curves(calibration, {"perfect": (ends, ends)}, "o", xlabel="confidence", ylabel="accuracy"),
         curves(coverage, {}, xlabel="share of records answered", ylabel="accuracy"),
-        table(["on", "answered", "least confidence", "accuracy"], rows),
     ]
-    return section.add(
-        "The model may abstain on the records that it is least sure of.", side_by_side(charts)
-    )
+    return Confidence(errors, charts, rows)
 
 
-def _by_class(results: RunResults, whole: dict[str, Assessment]) -> Section:
-    section = Section(f"{results.best} by label")
-    for name, assessment in whole.items():
+def _by_label(
+    results: NotesResults, figures: Figures
+) -> Iterator[tuple[str, list[list[Any]], list[Markup]]]:
+    for name, assessment in results.whole_sets.items():
         scores = assessment.scores[results.best]
         assert isinstance(scores, LabelScores)
         unknown = assessment.on.facts.get("unknown_labels", {})
@@ -131,16 +118,11 @@ def _by_class(results: RunResults, whole: dict[str, Assessment]) -> Section:
         counts = {names[at]: int(support[at]) for at in order} | {RARE: unknown.get(RARE, 0)}
         sizes, hidden, rows = rounded_parts(counts), hidden_parts(counts), []
         for at in order:
-            figures = rounded({m: each[m][at] for m in each if names[at] not in hidden})
-            rows.append([names[at], sizes[names[at]], *figures.values()])
-            section.metrics[f"{name}/f1/{key_of(names[at])}"] = figures.get("f1")
+            shown = rounded({m: each[m][at] for m in each if names[at] not in hidden})
+            rows.append([names[at], sizes[names[at]], *shown.values()])
+            figures[f"{name}/f1/{key_of(names[at])}"] = shown.get("f1")
         rows += [[RARE, sizes[RARE]]] if counts[RARE] else []
-        section.add(heading(name), table(["label", "records", "precision", "recall", "F1"], rows))
-        section.add(
-            f"Grey cells hold {MASK} records.",
-            side_by_side(_confusion(scores, names, order[:MAX_CLASSES])),
-        )
-    return section
+        yield name, rows, _confusion(scores, names, order[:MAX_CLASSES])
 
 
 def _confusion(scores: LabelScores, names: list[str], order: list[int]) -> list[Markup]:
@@ -162,13 +144,11 @@ def _confusion(scores: LabelScores, names: list[str], order: list[int]) -> list[
     ]
 
 
-def _neighbours(encoder: Lexicon) -> Section:
-    section, words = Section("Word vectors"), encoder.entries["words"][: encoder.common_words]
+def _neighbours(encoder: Lexicon) -> list[list[str]]:
+    words = encoder.entries["words"][: encoder.common_words]
     shown_at = [at for at, word in enumerate(words) if len(word) > 1 and word.isalpha()]
     if "words" not in encoder.vectors or len(shown_at) < 2:
-        return section.add(
-            "No word vectors were trained, or too few words are common enough to show."
-        )
+        return []
     vectors = encoder.vectors["words"][shown_at]
     vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     rows = []
@@ -180,4 +160,4 @@ def _neighbours(encoder: Lexicon) -> Section:
                 ", ".join(f"{words[shown_at[n]]} {similarity[n]:.2f}" for n in nearest),
             ]
         )
-    return section.add(table(["frequent term", "nearest neighbours, by cosine"], rows, "words"))
+    return rows

@@ -5,7 +5,7 @@ from tabulate import tabulate
 from pipeline_lib.privacy import as_text, masked, masked_count
 from pipeline_lib.readers.values import value_counts
 from pipeline_lib.runtime.storage import AnyPath, read_parquet, write
-from pipeline_lib.runtime.tables import Summary, Table
+from pipeline_lib.runtime.tables import Summary, Table, Tables
 
 
 def count_attrition(candidates: AnyPath, rules: list[str]) -> Summary:
@@ -42,3 +42,9 @@ def attrition_table(cohort: Table) -> str:
     lines = [(count, f"{sign} {text}".strip()) for sign, text, count in attrition_steps(cohort)]
     table = tabulate(lines, tablefmt="plain", disable_numparse=True, colalign=["right"])
     return f"{table}\nexact counts: {cohort.path.with_name('attrition.csv')}"
+
+
+def attrition_tables(tables: Tables) -> str:
+    return "\n\n".join(
+        attrition_table(table) for table in tables.values() if table.name == "cohort"
+    )

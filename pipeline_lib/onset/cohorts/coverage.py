@@ -11,9 +11,10 @@ import numpy as np
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.onset.cohorts import thin_months
+from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.readers.dates import REAL_YEARS
 from pipeline_lib.runtime.tables import Summary
-from pipeline_lib.study.onset import OnsetPopulation, OnsetStudy
+from pipeline_lib.study.onset import OnsetPopulation
 from pipeline_lib.terminology.codes import DIAGNOSES
 
 DAY = timedelta(days=1)

@@ -17,9 +17,10 @@ from pyspark.sql import functions as F
 
 from pipeline_lib.onset.cohorts.coverage import Coverage, add_months
 from pipeline_lib.onset.cohorts.distinct_days import days_in_word, word_of
+from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.runtime.expressions import tree_reduce
 from pipeline_lib.sources.tables.events import CONCEPTS, STANDARD, SUSPECTED
-from pipeline_lib.study.onset import OnsetStudy, Outcome
+from pipeline_lib.study.onset import Outcome
 from pipeline_lib.terminology.codes import CONCEPT_IDS
 from pipeline_lib.terminology.patterns import CodeSet
 

@@ -7,16 +7,19 @@ from pyspark.sql import functions as F
 
 from pipeline_lib.runtime.expressions import tree_reduce
 
-WORD_DAYS = 64
+WORD_BITS = 6
+WORD_DAYS = 1 << WORD_BITS
 
 
 def word_of(day: Column) -> Column:
-    return F.shiftright(F.unix_date(day), 6)
+    return F.shiftright(F.unix_date(day), WORD_BITS)
 
 
 def days_in_word(day: Column, condition: Column) -> Column:
     """An aggregate: the distinct days that meet the condition, if those all lie in one word."""
-    bit = F.call_function("shiftleft", F.lit(1).cast("long"), F.unix_date(day).bitwiseAND(63))
+    bit = F.call_function(
+        "shiftleft", F.lit(1).cast("long"), F.unix_date(day).bitwiseAND(WORD_DAYS - 1)
+    )
     return F.bit_count(F.bit_or(F.when(condition, bit).otherwise(0)))
 
 

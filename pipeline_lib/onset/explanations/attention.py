@@ -1,15 +1,20 @@
 """SAVEHR's attention, averaged over its folds, and the paper's pairwise heatmaps."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
-from pipeline_lib.onset.features.vocabulary import Histories
+from pipeline_lib.onset.features.histories import Histories
+from pipeline_lib.onset.models.networks import SavehrSettings
+from pipeline_lib.onset.predictor import OnsetPredictor
+from pipeline_lib.training.learner import Learner
 
-if TYPE_CHECKING:
-    from pipeline_lib.serving.predictor import Predictor
+
+@dataclass(frozen=True)
+class Attention:
+    features: np.ndarray  # [entries of the bags, hops]; a hop sums to 1 in each bag
+    slices: np.ndarray  # [patients, slices]
 
 
 @dataclass(frozen=True)
@@ -20,17 +25,19 @@ class Heatmaps:
     slice_weights: np.ndarray  # [patients, slices]
 
 
-def heatmaps(predictor: "Predictor", inputs: Histories, size: int = 12) -> Heatmaps | None:
+def heatmaps(predictor: OnsetPredictor, inputs: Histories, size: int = 12) -> Heatmaps | None:
     """H[t, i, j] = alpha[t] * mean over hops h of A[t, h, i] * A[t, h, j].
 
     That is the chance of picking slice t by its weight, then a hop, and then features i and j in
     two draws from that hop's attention. It is symmetric, and sums to 1 for each patient. None if
     the model has no SAVEHR in it.
     """
-    learners = [one for fold in predictor.learners for one in fold if hasattr(one, "attention")]
-    if not learners or not len(inputs):
+    models = [predictor.study.models[member] for member in predictor.members]
+    members = [at for at, model in enumerate(models) if isinstance(model, SavehrSettings)]
+    if not members or not len(inputs):
         return None
-    readings, bags = [learner.attention(inputs) for learner in learners], inputs.bags
+    readings = [_attention(fold[at], inputs) for fold in predictor.learners for at in members]
+    bags = inputs.bags
     mass = sum(np.bincount(bags.indices, r.features.mean(axis=1), bags.shape[1]) for r in readings)
     tokens = np.argsort(-mass, kind="stable")[: min(size, np.count_nonzero(mass))]
 
@@ -48,3 +55,16 @@ def heatmaps(predictor: "Predictor", inputs: Histories, size: int = 12) -> Heatm
     return Heatmaps(
         tokens, np.mean(pairs, axis=0), together, np.mean([r.slices for r in readings], axis=0)
     )
+
+
+def _attention(learner: Learner[Histories], inputs: Histories) -> Attention:
+    import torch
+
+    from pipeline_lib.onset.models.savehr import Savehr
+    from pipeline_lib.training.network import NetworkLearner
+
+    assert isinstance(learner, NetworkLearner) and isinstance(learner.network, Savehr)
+    device = learner.network.output.bias.device
+    rows = torch.arange(len(inputs), device=device)
+    batch = learner.batches(inputs, device).take(rows, (inputs.bags.nnz,))
+    return Attention(*(part.cpu().numpy() for part in learner.network.eval().attention(*batch)))

@@ -5,15 +5,12 @@ calibrated model itself, so it serves every model alike.
 """
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pipeline_lib.evaluation.metrics import log_odds
-from pipeline_lib.onset.features.vocabulary import Histories
-
-if TYPE_CHECKING:
-    from pipeline_lib.serving.predictor import Predictor
+from pipeline_lib.onset.features.histories import Histories
+from pipeline_lib.onset.predictor import OnsetPredictor
 
 CHUNK = 20_000
 
@@ -41,7 +38,7 @@ def without(inputs: Histories, tokens: np.ndarray) -> Histories:
     return replace(inputs, bags=bags)
 
 
-def contributions(predictor: "Predictor", inputs: Histories) -> Contributions:
+def contributions(predictor: OnsetPredictor, inputs: Histories) -> Contributions:
     held = inputs.totals().tocoo()
     is_code = held.col >= predictor.encoder.demographics
     patients, tokens = held.row[is_code], held.col[is_code]

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 
 from pipeline_lib.onset.features.counts import with_tokens
 from pipeline_lib.onset.features.vocabulary import Vocabulary
-from pipeline_lib.study.onset import OnsetStudy
+from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.terminology import icd
 
 MAX_CODES = 3

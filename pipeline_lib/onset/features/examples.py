@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import acero
 
+from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.onset.features.vocabulary import Vocabulary
 from pipeline_lib.runtime.storage import open_dataset
 from pipeline_lib.runtime.tables import Table
@@ -33,7 +34,7 @@ def read_counts(counts: Table, people: pa.Table) -> pa.Table:
     return acero.Declaration("hashjoin", join, sides).to_table()
 
 
-def to_examples(encoder: Vocabulary, people: pa.Table, counts: Table) -> Examples:
+def to_examples(encoder: Vocabulary, people: pa.Table, counts: Table) -> Examples[Histories]:
     return Examples(
         encoder.encode(people, read_counts(counts, people)),
         people["label"].to_numpy().astype(np.int64),

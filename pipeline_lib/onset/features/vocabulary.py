@@ -1,7 +1,6 @@
 """From a cohort and its counts to model inputs. Training and scoring both come through here."""
 
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -9,73 +8,16 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from pipeline_lib.evaluation.drift import Profile, shares
-from pipeline_lib.kind import Encoder
+from pipeline_lib.evaluation.metrics import RiskScores
+from pipeline_lib.interfaces.encoder import Encoder
+from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.privacy import MIN_PATIENTS, SMALL_COUNT
 from pipeline_lib.runtime.storage import AnyPath, read_json, write_json
-from pipeline_lib.study.onset import OnsetStudy
 from pipeline_lib.terminology import icd
 from pipeline_lib.terminology.codes import normalise_code, normalise_system
 
 AGE_BIN_YEARS = 5
-FLAT_BLOCK = 50_000  # patients. Making their rows takes several times the memory of the result.
 RISK_BINS = [0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1]
-
-
-@dataclass(frozen=True)
-class Histories:
-    """`bags` has a row for each slice of each patient, oldest first, and a column for each token.
-
-    Sex, race and age bin are tokens too, counted once in every slice.
-    """
-
-    bags: sparse.csr_array
-    slices: int
-    ages: np.ndarray
-    unknown_shares: np.ndarray  # of each patient's counts, the share outside the vocabulary
-
-    def __len__(self) -> int:
-        return len(self.ages)
-
-    def take(self, rows: np.ndarray) -> "Histories":
-        bag_rows = (rows[:, None] * self.slices + np.arange(self.slices)).ravel()
-        return Histories(
-            self.bags[bag_rows], self.slices, self.ages[rows], self.unknown_shares[rows]
-        )
-
-    def totals(self, slice_weights: np.ndarray | None = None) -> sparse.csr_array:
-        """A row for each patient: the slices added up."""
-        weights = np.ones(self.slices) if slice_weights is None else slice_weights
-        adding = sparse.csr_array(
-            (
-                np.tile(weights.astype(np.float32), len(self)),
-                np.arange(self.bags.shape[0]),
-                np.arange(len(self) + 1) * self.slices,
-            ),
-            shape=(len(self), self.bags.shape[0]),
-        )
-        totals = adding @ self.bags
-        totals.sort_indices()
-        return totals
-
-    @cached_property
-    def flat(self) -> sparse.csr_matrix:
-        """A row for each patient, for the models that have no sense of time.
-
-        Its columns: each token's count, the same weighted towards recent slices, the volume of
-        each slice, and age.
-        """
-        starts = range(0, max(len(self), 1), FLAT_BLOCK)
-        blocks = (np.arange(start, min(start + FLAT_BLOCK, len(self))) for start in starts)
-        return sparse.vstack([self.take(rows)._flat_block() for rows in blocks], "csr")
-
-    def _flat_block(self) -> sparse.csr_matrix:
-        totals = self.totals().log1p()
-        recent = self.totals(0.5 ** np.arange(self.slices)[::-1]).log1p()
-        volumes = np.log1p(self.bags.sum(axis=1)).reshape(len(self), self.slices) - 2
-        dense = sparse.csr_array(np.column_stack([volumes, (self.ages - 55) / 10]))
-        flat = sparse.hstack([totals, recent, dense], "csr", np.float32)
-        # Built from its parts, it gets the 32-bit indices that scikit-learn's trees insist on.
-        return sparse.csr_matrix((flat.data, flat.indices, flat.indptr), flat.shape)
 
 
 def demographic_tokens(people: pa.Table) -> list[pa.Array]:
@@ -89,14 +31,14 @@ def demographic_tokens(people: pa.Table) -> list[pa.Array]:
     ]
 
 
-def _common_codes(people: pa.Table, counts: pa.Table, study: OnsetStudy) -> list[str]:
+def _common_codes(people: pa.Table, counts: pa.Table, slices: int, min_count: int) -> list[str]:
     """Those that reach `min_count`, among so many patients that none can be a name."""
     counts = counts.unify_dictionaries()
     totals = counts.group_by("code").aggregate([("count", "sum"), ("count", "count")])
-    common = totals.filter(pc.field("count_sum") >= study.features.min_count)
+    common = totals.filter(pc.field("count_sum") >= min_count)
     # Counting patients is slow, and needless for a code with more rows than too few could have.
     patients = pc.dictionary_encode(people["patient_id"].combine_chunks()).indices
-    most_each = study.windows.slices * int(np.bincount(patients).max(initial=0))
+    most_each = slices * int(np.bincount(patients).max(initial=0))
     rare = common.filter(pc.field("count_count") <= (MIN_PATIENTS - 1) * most_each)["code"]
     uses = counts.filter(pc.field("code").isin(rare.to_pylist())) if len(rare) else counts[:0]
     holders = uses.append_column("patient", patients.take(uses["row"])).group_by("code")
@@ -106,7 +48,9 @@ def _common_codes(people: pa.Table, counts: pa.Table, study: OnsetStudy) -> list
 
 
 @dataclass(frozen=True)
-class Vocabulary(Encoder):
+class Vocabulary(Encoder[Histories]):
+    SCORES = RiskScores
+
     tokens: list[str]
     slices: int
     descriptions: dict[str, str]
@@ -136,13 +80,13 @@ class Vocabulary(Encoder):
         return 2 * len(self.tokens) + self.slices + 1
 
     @classmethod
-    def fit(cls, people: pa.Table, counts: pa.Table, study: OnsetStudy) -> "Vocabulary":
+    def fit(cls, people: pa.Table, counts: pa.Table, slices: int, min_count: int) -> "Vocabulary":
         tokens = []
         for column in demographic_tokens(people):
             values, sizes = pc.value_counts(column).flatten()
             tokens += sorted(values.filter(pc.greater(sizes, SMALL_COUNT)).to_pylist())
-        tokens += _common_codes(people, counts, study)
-        fitted = cls(tokens, study.windows.slices, {}, [])
+        tokens += _common_codes(people, counts, slices, min_count)
+        fitted = cls(tokens, slices, {}, [])
         holders = np.bincount(fitted.encode(people, counts).totals().indices, minlength=len(tokens))
         common_in = np.where(holders > SMALL_COUNT, holders / max(len(people), 1), 0)
         return replace(fitted, prevalences=common_in.round(4).tolist())

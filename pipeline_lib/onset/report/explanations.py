@@ -1,52 +1,58 @@
 """What the models rely on, over a population."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup
 
+from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.onset.explanations.attention import Heatmaps, heatmaps
 from pipeline_lib.onset.explanations.contributions import contributions
-from pipeline_lib.onset.features.vocabulary import Histories, Vocabulary
+from pipeline_lib.onset.features.histories import Histories
+from pipeline_lib.onset.features.vocabulary import Vocabulary
+from pipeline_lib.onset.report import OnsetResults
 from pipeline_lib.onset.report.performance import with_cases
 from pipeline_lib.privacy import SMALL_COUNT
-from pipeline_lib.report.html import Section, heading, side_by_side, table, tag
 from pipeline_lib.report.plots import binned, curves, heatmap
-from pipeline_lib.report.run import RunResults
 
 SAMPLE = 400
+
+
+class MeanAttention(NamedTuple):
+    name: str  # of the evaluation set
+    heatmaps: list[Markup]
+    slices: list[str]
+    of_everyone: list[float]  # each slice's weight
+    of_cases: list[float]
+    chart: Markup
 
 
 def _some(inputs: Histories, rows: np.ndarray, size: int = SAMPLE) -> Histories:
     return inputs.take(np.sort(np.random.default_rng(0).permutation(rows)[:size]))
 
 
-def top_features(results: RunResults) -> Section:
-    section = Section("What each model relies on")
-    for name, assessment in list(results.showable.items())[:1]:
-        tables = []
-        for model, predictor in results.predictors.items():
-            riskiest = np.argsort(-assessment.scores[model].probabilities[:, 1], kind="stable")
-            tenth = riskiest[: max(len(riskiest) // 10, 100)]
-            found = contributions(predictor, _some(assessment.on.examples.inputs, tenth))
-            holders, totals = np.bincount(found.tokens), np.bincount(found.tokens, found.effects)
-            order = [
-                token
-                for token in np.argsort(-totals, kind="stable")
-                if holders[token] > SMALL_COUNT
-            ][:10]
-            rows = [
-                [predictor.encoder.name(t)[:56], f"{np.exp(totals[t] / holders[t]):.2f}"]
-                for t in order
-            ]
-            tables.append(tag("div", heading(model), table(["code", "odds ×"], rows)))
-        section.add(
-            f"Among the patients of {name} whom a model puts in its top tenth: the codes that add "
-            "most to their risks in all, and the factor by which each raises the odds of one who "
-            "has it. This is measured by striking the code from the record.",
-            side_by_side(tables),
-        )
-    return section
+def top_features(results: OnsetResults) -> dict[str, dict[str, list[list[str]]]]:
+    """On the first evaluation set, by model."""
+    return {
+        name: {model: _top_features(results, model, assessment) for model in results.predictors}
+        for name, assessment in list(results.showable.items())[:1]
+    }
+
+
+def _top_features(
+    results: OnsetResults, model: str, assessment: Assessment[Histories]
+) -> list[list[str]]:
+    predictor = results.predictors[model]
+    riskiest = np.argsort(-assessment.scores[model].probabilities[:, 1], kind="stable")
+    tenth = riskiest[: max(len(riskiest) // 10, 100)]
+    found = contributions(predictor, _some(assessment.on.examples.inputs, tenth))
+    holders, totals = np.bincount(found.tokens), np.bincount(found.tokens, found.effects)
+    order = [t for t in np.argsort(-totals, kind="stable") if holders[t] > SMALL_COUNT]
+    return [
+        [predictor.encoder.name(token)[:56], f"{np.exp(totals[token] / holders[token]):.2f}"]
+        for token in order[:10]
+    ]
 
 
 def slice_heatmaps(maps: Heatmaps, encoder: Vocabulary, patients: np.ndarray) -> Iterator[Markup]:
@@ -59,36 +65,25 @@ def slice_heatmaps(maps: Heatmaps, encoder: Vocabulary, patients: np.ndarray) ->
         )
 
 
-def attention(results: RunResults) -> Section:
-    section = Section("Where SAVEHR looks")
-    savehr = [p for p in results.predictors.values() if p.study.models[p.name].model == "savehr"]
-    savehr = [*savehr, results.model][:1]
+def attention(results: OnsetResults) -> Iterator[MeanAttention]:
+    predictors = results.predictors.values()
+    savehrs = (one for one in predictors if one.study.models[one.name].model == "savehr")
+    savehr = next(savehrs, results.model)
     for name, assessment in with_cases(results).items():
-        examples, encoder = assessment.on.examples, savehr[0].encoder
+        examples, encoder = assessment.on.examples, savehr.encoder
         cases = _some(examples.inputs, np.flatnonzero(examples.labels), 2000)
-        if "/" in name or not (maps := heatmaps(savehr[0], cases)):
+        if "/" in name or not (maps := heatmaps(savehr, cases)):
             continue
-        section.add(heading(f"Pairwise attention, mean over the cases of {name}"))
-        section.add(side_by_side(slice_heatmaps(maps, encoder, maps.patients)))
         everyone = _some(examples.inputs, np.arange(len(examples)), 5000)
-        if overall := heatmaps(savehr[0], everyone):
-            weights, codes = (
-                overall.slice_weights,
-                everyone.bags[:, encoder.demographics :].sum(axis=1),
-            )
-            by_count = {"all slices": binned(codes, weights.ravel())}
-            slices = [f"slice {at}" for at in range(everyone.slices)]
-            means = [
-                ["everyone", *weights.mean(axis=0)],
-                ["cases", *maps.slice_weights.mean(axis=0)],
-            ]
-            chart = curves(
-                by_count, {}, "o", xlabel="codes in the slice", ylabel="weight of the slice"
-            )
-            section.add(side_by_side([table(["mean weight", *slices], means), chart]))
-    return section.add(
-        "Colours are the square root of the attention; grey cells rest on few patients. Attention "
-        "shows where the network looks, and not what moves the risk."
-        if section.parts
-        else "No SAVEHR model was evaluated on enough cases."
-    )
+        overall = heatmaps(savehr, everyone)
+        assert overall is not None
+        codes = everyone.bags[:, encoder.demographics :].sum(axis=1)
+        by_count = {"all slices": binned(codes, overall.slice_weights.ravel())}
+        yield MeanAttention(
+            name,
+            list(slice_heatmaps(maps, encoder, maps.patients)),
+            [f"slice {at}" for at in range(everyone.slices)],
+            overall.slice_weights.mean(axis=0).tolist(),
+            maps.slice_weights.mean(axis=0).tolist(),
+            curves(by_count, {}, "o", xlabel="codes in the slice", ylabel="weight of the slice"),
+        )

@@ -8,21 +8,25 @@ import pyarrow.compute as pc
 from pyspark.sql import functions as F
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.kind import Kind, Tables
 from pipeline_lib.onset.explanations.attention import heatmaps
 from pipeline_lib.onset.explanations.contributions import contributions
 from pipeline_lib.onset.explanations.reasons import in_words, own_codes
+from pipeline_lib.onset.predictor import OnsetPredictor, recalibrated
 from pipeline_lib.onset.report.explanations import slice_heatmaps
-from pipeline_lib.onset.scoring import recalibrated
-from pipeline_lib.report.html import Section, side_by_side, table
+from pipeline_lib.report.html import render_page
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import read_parquet
-from pipeline_lib.serving.predictor import Predictor
+from pipeline_lib.runtime.tables import Tables
 
 
 def explain(
-    kind: Kind, predictor: Predictor, population: str, tables: Tables, patient: str, engine: Engine
-) -> tuple[dict[str, Any], list[Section]]:
+    predictor: OnsetPredictor,
+    population: str,
+    tables: Tables,
+    patient: str,
+    engine: Engine,
+    title: str,
+) -> tuple[dict[str, Any], bytes]:
     theirs = pc.field("patient_id") == patient
     people, counts = (tables[name].read(filters=theirs) for name in ("cohort", "counts"))
     if not len(people):
@@ -37,32 +41,27 @@ def explain(
     inputs = encoder.encode(
         people, counts.append_column("row", pa.array(np.zeros(len(counts), int)))
     )
-    line = kind.study.populations[population].recalibration
+    line = predictor.study.populations[population].recalibration
     risk = float(recalibrated(predictor.probabilities(inputs)[:, 1], line)[0])
     effects = contributions(predictor, inputs).strongest(0, len(encoder.tokens))
     cohort, events = (
         engine.read(tables[name].path).where(F.col("patient_id") == patient)
         for name in ("cohort", "events")
     )
-    codes = own_codes(cohort, events, kind.study).toArrow()["codes"].combine_chunks()
+    codes = own_codes(cohort, events, predictor.study).toArrow()["codes"].combine_chunks()
     [reasons] = in_words(encoder, [[token for token, _ in effects]], codes)
     factors = {
         reason: float(np.exp(effect * (line.slope if line else 1)))
         for reason, (_, effect) in zip(reasons, effects, strict=True)
     }
 
-    sections = [
-        Section("Risk").add(
-            f"{risk:.1%}, as of {as_of}. Each code below multiplies the odds by its factor, "
-            "compared with the same record without it. That describes the model, and not a cause.",
-            table(
-                ["code", "odds ×"],
-                [[name, f"{factor:.2f}"] for name, factor in factors.items()],
-                "words",
-            ),
-        )
-    ]
-    if maps := heatmaps(predictor, inputs, size=16):
-        charts = slice_heatmaps(maps, encoder, np.zeros_like(maps.patients))
-        sections.append(Section("Pairwise attention (square root)").add(side_by_side(charts)))
-    return {"as_of": as_of, "risk": risk, "reasons": factors}, sections
+    maps = heatmaps(predictor, inputs, size=16)
+    page = render_page(
+        "onset/report/templates/patient.html",
+        title,
+        risk=risk,
+        as_of=as_of,
+        factors=[[name, f"{factor:.2f}"] for name, factor in factors.items()],
+        heatmaps=list(slice_heatmaps(maps, encoder, np.zeros_like(maps.patients))) if maps else [],
+    )
+    return {"as_of": as_of, "risk": risk, "reasons": factors}, page

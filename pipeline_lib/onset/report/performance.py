@@ -1,6 +1,8 @@
 """How the chosen model does: overall, in use, in subgroups, and against what a leak would give."""
 
+from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -10,6 +12,8 @@ from pipeline_lib.evaluation import clinical
 from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.evaluation.bootstrap import resample
 from pipeline_lib.evaluation.metrics import RiskScores
+from pipeline_lib.onset.features.histories import Histories
+from pipeline_lib.onset.report import OnsetResults
 from pipeline_lib.privacy import (
     MASK,
     SMALL_COUNT,
@@ -19,18 +23,17 @@ from pipeline_lib.privacy import (
     rounded,
     rounded_parts,
 )
-from pipeline_lib.report.html import NOT_ESTIMABLE, Section, heading, number, side_by_side, table
+from pipeline_lib.report.html import NOT_ESTIMABLE, Estimate, number
 from pipeline_lib.report.plots import binned, curves
-from pipeline_lib.report.run import RunResults, key_of, title_of
+from pipeline_lib.report.results import Figures, key_of
 
 TOP_SHARES = [0.01, 0.05, 0.1]
 AGE_BANDS = [0, 18, 40, 50, 60, 70, 80]
-ENOUGH_CASES = 100
-LEAK = 0.6  # an AUROC that the index date has no business reaching
 CALIBRATED = (0.9, 1.1)
+SUBGROUP_METRICS = ["auroc", "auprc", "prevalence", "observed_expected"]
 
 
-def with_cases(results: RunResults) -> dict[str, Assessment]:
+def with_cases(results: OnsetResults) -> dict[str, Assessment[Histories]]:
     return {
         name: assessment
         for name, assessment in results.assessments.items()
@@ -48,23 +51,16 @@ def _halves(assessment: Assessment) -> np.ndarray:
     return pc.dictionary_encode(assessment.on.examples.groups).indices.to_numpy() % 2 == 0
 
 
-def plots(results: RunResults) -> Section:
-    section = Section("Discrimination and calibration")
-    for name, assessment in results.assessments.items():
-        if assessment.on.facts["cases"] < ENOUGH_CASES:
-            section.cautions.append(
-                f"{name} has fewer than {ENOUGH_CASES} cases, so its figures are rough."
-            )
+def charts(results: OnsetResults) -> dict[str, list[Markup]]:
+    return {name: _plots(one, results.best) for name, one in with_cases(results).items()}
+
+
+def miscalibrated(results: OnsetResults) -> Iterator[tuple[str, str, float | None]]:
     for name, assessment in with_cases(results).items():
-        section.add(heading(name), side_by_side(_plots(assessment, results.best)))
         for metric in ("calibration_slope", "observed_expected") if "/" not in name else ():
             interval = assessment.resamples.interval(results.best, metric)
             if interval and (interval[1] < CALIBRATED[0] or interval[0] > CALIBRATED[1]):
-                value = number(assessment.metrics[results.best][metric], form=".2f")
-                section.cautions.append(
-                    f"On {name}, {title_of(metric)} is {value}. Recalibrate before use."
-                )
-    return section
+                yield name, metric, assessment.metrics[results.best][metric]
 
 
 def _plots(assessment: Assessment, best: str) -> list[Markup]:
@@ -115,39 +111,32 @@ def _plots(assessment: Assessment, best: str) -> list[Markup]:
     ]
 
 
-def in_use(results: RunResults) -> Section:
-    section, top, lines = Section(f"{results.best} in use"), [], []
+def highest_risks(results: OnsetResults, figures: Figures) -> Iterator[list[Any]]:
     for name, assessment in with_cases(results).items():
-        scores = _scores(assessment, results.best)
         for share in TOP_SHARES:
-            cases, ppv, sensitivity = clinical.in_top(scores, share)
-            figures = [f"{MASK} cases", ""] if is_small_count(cases) else [ppv, sensitivity]
-            top.append([name, f"top {share:.0%}", *figures])
-            if not is_small_count(cases):
-                top_metrics = rounded({"ppv": ppv, "sensitivity": sensitivity})
-                section.metrics[f"{name}/top_{share * 100:.0f}"] = top_metrics
-        external = name != "test" and "/" not in name
-        if external and (found := clinical.recalibration(scores, _halves(assessment))):
+            cases, ppv, sensitivity = clinical.in_top(_scores(assessment, results.best), share)
+            if is_small_count(cases):
+                yield [name, f"top {share:.0%}", f"{MASK} cases", ""]
+                continue
+            key = f"{name}/top_{share * 100:.0f}"
+            figures[key] = rounded({"ppv": ppv, "sensitivity": sensitivity})
+            yield [name, f"top {share:.0%}", ppv, sensitivity]
+
+
+def recalibrations(results: OnsetResults, figures: Figures) -> Iterator[list[str]]:
+    for name, assessment in with_cases(results).items():
+        if name == "test" or "/" in name:
+            continue
+        if found := clinical.recalibration(_scores(assessment, results.best), _halves(assessment)):
             (intercept, slope), after = found[0], found[1].metrics()
             before = assessment.metrics[results.best]
             changes = [
-                f"{number(before[m], form='.4g')} → {number(after[m], form='.4g')}"
-                for m in ("brier", "observed_expected")
+                f"{number(before[metric], '.4g')} → {number(after[metric], '.4g')}"
+                for metric in ("brier", "observed_expected")
             ]
             line = f"intercept: {intercept:.3f}, slope: {slope:.3f}"
-            line = f"version: {results.version or 'N'}, {line}"
-            lines.append([name, f"{{{line}}}", *changes])
-            section.metrics[f"{name}/recalibration"] = {"intercept": intercept, "slope": slope}
-    section.add(table(["on", "highest risks", "PPV", "sensitivity"], top))
-    if lines:
-        section.add(
-            heading("Recalibration"),
-            "Put this in the study file as the population's recalibration, and scoring applies it. "
-            + ("" if results.version else "N is the version that this run registers. ")
-            + "After the arrow, each half of the patients is corrected by the other half's fit.",
-            table(["on", "recalibration", "Brier", "observed / expected"], lines),
-        )
-    return section
+            figures[f"{name}/recalibration"] = {"intercept": intercept, "slope": slope}
+            yield [name, f"{{version: {results.version or 'N'}, {line}}}", *changes]
 
 
 def _groupings(assessment: Assessment) -> list[dict[str, np.ndarray]]:
@@ -161,39 +150,43 @@ def _groupings(assessment: Assessment) -> list[dict[str, np.ndarray]]:
     ]
 
 
-def subgroups(results: RunResults) -> Section:
-    section, metrics = Section("Subgroups"), ["auroc", "auprc", "prevalence", "observed_expected"]
-    for name, assessment in with_cases(results).items():
-        everyone, groups, rows = (
-            _scores(assessment, results.best),
-            assessment.on.examples.groups,
-            [],
+def subgroups(results: OnsetResults, figures: Figures) -> dict[str, list[list[Any]]]:
+    return {
+        name: [
+            row
+            for grouping in _groupings(assessment)
+            for row in _subgroup_rows(name, assessment, results.best, grouping, figures)
+        ]
+        for name, assessment in with_cases(results).items()
+    }
+
+
+def _subgroup_rows(
+    name: str, assessment: Assessment, best: str, grouping: dict[str, np.ndarray], figures: Figures
+) -> Iterator[list[Any]]:
+    everyone, patients = _scores(assessment, best), assessment.on.examples.groups
+    sizes = {group: int(mask.sum()) for group, mask in grouping.items()}
+    cases = {group: int(everyone.labels[mask].sum()) for group, mask in grouping.items()}
+    hidden = hidden_parts(cases) | hidden_parts({g: sizes[g] - cases[g] for g in sizes})
+    counts = rounded_parts(sizes), rounded_parts(cases)
+    for group, mask in grouping.items():
+        if sizes[group] <= SMALL_COUNT:
+            continue
+        row = [group, *(texts[group] for texts in counts)]
+        if not cases[group] or group in hidden:
+            yield [*row, WITHHELD if cases[group] else NOT_ESTIMABLE]
+            continue
+        scores = everyone.take(mask)
+        draws = resample({"": scores.resampled}, patients.filter(mask), assessment.bootstrap, 0)
+        found = rounded(
+            {m: value for m, value in scores.metrics().items() if m in SUBGROUP_METRICS}
         )
-        for grouping in _groupings(assessment):
-            sizes = {group: int(mask.sum()) for group, mask in grouping.items()}
-            cases = {group: int(everyone.labels[mask].sum()) for group, mask in grouping.items()}
-            hidden = hidden_parts(cases) | hidden_parts({g: sizes[g] - cases[g] for g in sizes})
-            counts = rounded_parts(sizes), rounded_parts(cases)
-            for group, mask in grouping.items():
-                if sizes[group] <= SMALL_COUNT:
-                    continue
-                rows.append([group, *(texts[group] for texts in counts)])
-                if not cases[group] or group in hidden:
-                    rows[-1].append(WITHHELD if cases[group] else NOT_ESTIMABLE)
-                    continue
-                scores = everyone.take(mask)
-                draws = resample(
-                    {"": scores.resampled}, groups.filter(mask), assessment.bootstrap, 0
-                )
-                found = rounded({m: value for m, value in scores.metrics().items() if m in metrics})
-                rows[-1] += [number(found[m], draws.interval("", m)) for m in metrics]
-                section.metrics[f"{name}/subgroups/{key_of(group.replace(': ', '_'))}"] = found
-        section.add(heading(name), table(["", "patients", "cases", *map(title_of, metrics)], rows))
-    return section
+        figures[f"{name}/subgroups/{key_of(group.replace(': ', '_'))}"] = found
+        yield [*row, *(Estimate(found[m], draws.interval("", m)) for m in SUBGROUP_METRICS)]
 
 
-def leak_checks(results: RunResults) -> Section:
-    section, rows = Section("Leak checks"), []
+def leak_checks(results: OnsetResults, figures: Figures) -> Iterator[list[Any]]:
+    """The AUROC of the model, of the index date alone, and of the encounters alone."""
     for name, assessment in with_cases(results).items():
         people, examples = assessment.on.rows, assessment.on.examples
         alone = {
@@ -205,20 +198,5 @@ def leak_checks(results: RunResults) -> Section:
             )
             for column in ("index_date", "encounters")
         }
-        model = assessment.metrics[results.best]["auroc"]
-        rows.append([name, model, *alone.values()])
-        section.metrics[f"{name}/auroc_alone"] = rounded(alone)
-        if alone["index_date"] > LEAK:
-            section.cautions.append(
-                f"On {name}, the index date alone has AUROC {alone['index_date']:.2f}."
-            )
-        if alone["encounters"] > max(LEAK, (model or 0) - 0.02):
-            section.cautions.append(
-                f"On {name}, the number of encounters does as well as the model."
-            )
-    return section.add(
-        "The AUROC of one variable alone. If the index date predicts the label, the model can "
-        "score by telling eras apart. If the number of encounters does as well as the model, it "
-        "may only have learnt who is seen often.",
-        table(["on", results.best, "index date alone", "encounters alone"], rows),
-    )
+        figures[f"{name}/auroc_alone"] = rounded(alone)
+        yield [name, assessment.metrics[results.best]["auroc"], *alone.values()]

@@ -33,16 +33,16 @@ from pipeline_lib.onset.cohorts.plausibility import (
     review_patients,
 )
 from pipeline_lib.onset.features.counts import features_for, slice_counts
+from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.privacy import masked_count
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath
-from pipeline_lib.runtime.tables import Summary, Table, publish_table
+from pipeline_lib.runtime.tables import Summary, Table, Tables, publish_table
 from pipeline_lib.sources.formats.registry import coded_sources
 from pipeline_lib.sources.ingest.row_counts import FEW_ROWS
 from pipeline_lib.sources.ingest.stage import ingest, open_cleaned
 from pipeline_lib.sources.tables.events import EVENTS
 from pipeline_lib.sources.tables.people import PATIENTS
-from pipeline_lib.study.onset import OnsetStudy
 from pipeline_lib.training.splits import out_of_period, split_of
 
 log = logging.getLogger(__name__)
@@ -225,6 +225,11 @@ class _Stages:
             )
         counts = counts_stage(study, engine, cohort, self.ingested["events"], gap_months)
         return {"cohort": cohort, "counts": counts}
+
+
+def deployed_prefix(tables: Tables) -> str:
+    """Of the prospective tables, on which a model is calibrated and judged."""
+    return PROSPECTIVE if PROSPECTIVE + "cohort" in tables else ""
 
 
 def problems_of(table: Table) -> list[str]:

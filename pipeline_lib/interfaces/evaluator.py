@@ -1,0 +1,30 @@
+"""A labelled population's tables, as one trained model reads them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import pyarrow as pa
+
+from pipeline_lib.evaluation.assessment import EvaluationSet
+from pipeline_lib.runtime.engines import Engine
+from pipeline_lib.runtime.tables import Tables
+from pipeline_lib.training.examples import Examples
+
+
+class Evaluator(ABC):
+    @abstractmethod
+    def evaluation_sets(
+        self, population: str, tables: Tables, development: Callable[[], Tables]
+    ) -> dict[str, EvaluationSet]: ...
+
+    @abstractmethod
+    def reencode(self, rows: pa.Table, tables: Tables, engine: Engine) -> Examples:
+        """The rows of another model's evaluation set, with this model's features."""
+
+    @abstractmethod
+    def split_keys(self, rows: pa.Table) -> pa.ChunkedArray:
+        """For rows of an evaluation set: what their split is a hash of."""
+
+    def leak_problems(self, development: Tables, evaluated: pa.Table) -> list[str]:
+        """Why no model of these records may be promoted, however well it scores."""
+        return []

@@ -1,0 +1,33 @@
+"""A development population's tables, as examples to fit models on."""
+
+from abc import ABC, abstractmethod
+from typing import Generic
+
+import pyarrow as pa
+
+from pipeline_lib.interfaces.encoder import Encoder
+from pipeline_lib.study.models import ModelSettings
+from pipeline_lib.training.examples import Folds, InputsT
+from pipeline_lib.training.learner import Learner
+
+
+class TrainingData(ABC, Generic[InputsT]):
+    @abstractmethod
+    def fit_encoder(self) -> Encoder[InputsT]: ...
+
+    @property
+    @abstractmethod
+    def encoder(self) -> Encoder[InputsT]:
+        """As it was saved."""
+
+    @property
+    @abstractmethod
+    def folds(self) -> Folds[InputsT]:
+        """Refuses, with the reason, data that no model can be fitted on."""
+
+    @abstractmethod
+    def new_learner(self, settings: ModelSettings) -> Learner[InputsT]: ...
+
+    @abstractmethod
+    def groups(self, rows: pa.Table) -> pa.Array:
+        """For rows of the cohort or the corpus: which must stay in one fold."""

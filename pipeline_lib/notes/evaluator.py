@@ -1,0 +1,74 @@
+"""The labelled records on which a notes model is measured."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline_lib.evaluation.assessment import EvaluationSet
+from pipeline_lib.interfaces.evaluator import Evaluator
+from pipeline_lib.notes.corpus.leaks import (
+    MAX_SHARE_NAMED,
+    leak_problem,
+    share_naming_their_label,
+)
+from pipeline_lib.notes.features.examples import (
+    SEEN,
+    in_development,
+    patients_of,
+    read_corpus,
+    to_examples,
+)
+from pipeline_lib.notes.predictor import NotesPredictor
+from pipeline_lib.readers.values import to_mask
+from pipeline_lib.runtime.engines import Engine
+from pipeline_lib.runtime.tables import Tables
+from pipeline_lib.training.examples import Examples
+
+
+@dataclass(frozen=True)
+class NotesEvaluator(Evaluator):
+    predictor: NotesPredictor
+
+    def evaluation_sets(
+        self, population: str, tables: Tables, development: Callable[[], Tables]
+    ) -> dict[str, EvaluationSet]:
+        study, encoder = self.predictor.study, self.predictor.encoder
+
+        def as_set(corpus: pa.Table, **facts: int) -> EvaluationSet:
+            examples, unknown = to_examples(encoder, corpus)
+            named = {"unknown_labels": unknown} if unknown else {}
+            return EvaluationSet(examples, corpus, {"rows": len(examples)} | named | facts)
+
+        key, facts = study.evaluation_key(population), {}
+        corpus = read_corpus(tables, study.populations[population], ["test", "external"])
+        corpus = corpus.filter(pc.field("label").is_valid())
+        if study.labels.restricted:
+            chosen = corpus.filter(pc.field("label").isin(encoder.labels))
+            corpus, facts["other_labels_left_out"] = chosen, len(corpus) - len(chosen)
+        if key == "test":
+            return {key: as_set(corpus, **facts)}
+        known = development()["corpus"].read(["id", "patient", "text", "split"])
+        overlap = in_development(corpus, known)
+        if study.shares_ids(population):
+            overlap |= to_mask(pc.is_in(corpus["patient"], known["patient"], skip_nulls=True))
+        if overlap.any() or study.shares_ids(population):
+            corpus, facts["overlap_left_out"] = corpus.filter(~overlap), int(overlap.sum())
+        seen = known.filter(pc.field("split").isin(SEEN))["text"]
+        unseen = corpus.filter(pc.invert(pc.is_in(corpus["text"], seen)))
+        return {key: as_set(corpus, **facts), f"{key}/unseen_texts": as_set(unseen)}
+
+    def reencode(self, rows: pa.Table, tables: Tables, engine: Engine) -> Examples:
+        tokens = self.predictor.segment(rows["text"].combine_chunks())
+        rows = rows.drop_columns("tokens").append_column("tokens", tokens)
+        return to_examples(self.predictor.encoder, rows)[0]
+
+    def split_keys(self, rows: pa.Table) -> pa.ChunkedArray:
+        return patients_of(rows)
+
+    def leak_problems(self, development: Tables, evaluated: pa.Table) -> list[str]:
+        # As written and as mapped, since a text may hold either.
+        corpora = [development["corpus"].read(["label", "text"]), evaluated]
+        named = max(map(share_naming_their_label, corpora))
+        return [leak_problem(named)] if named > MAX_SHARE_NAMED else []

@@ -1,0 +1,85 @@
+"""A corpus, as examples to fit on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline_lib.errors import InputError
+from pipeline_lib.interfaces.training_data import TrainingData
+from pipeline_lib.notes.corpus import stages
+from pipeline_lib.notes.features.examples import (
+    SEEN,
+    choose_classes,
+    down_sampled,
+    groups_of,
+    read_corpus,
+    to_examples,
+)
+from pipeline_lib.notes.features.lexicon import Documents, Lexicon
+from pipeline_lib.notes.models.base import new_learner
+from pipeline_lib.notes.study import NotesStudy
+from pipeline_lib.privacy import MIN_PATIENTS
+from pipeline_lib.readers.values import value_counts
+from pipeline_lib.runtime.storage import AnyPath
+from pipeline_lib.runtime.tables import Tables
+from pipeline_lib.study.models import ModelSettings
+from pipeline_lib.training.examples import FOLDS, Folds, make_folds
+from pipeline_lib.training.learner import Learner
+
+# Below this, the validation split has too few of the rarer labels to tell models apart, and the
+# corpus is small enough for five fits.
+ENOUGH_RECORDS = 5000
+
+
+@dataclass(frozen=True)
+class NotesTrainingData(TrainingData[Documents]):
+    study: NotesStudy
+    tables: Tables
+    encoder_folder: AnyPath
+
+    def _corpus(self, splits: list[str]) -> pa.Table:
+        return read_corpus(self.tables, self.study.populations[self.study.development], splits)
+
+    def fit_encoder(self) -> Lexicon:
+        from pipeline_lib.notes.features.vectors import fit_lexicon
+
+        train, labels = self._corpus(["train"]), self.study.labels
+        listed = {*(labels.only or []), *(labels.exclude or [])}
+        if absent := sorted(listed - set(value_counts(train["label"]))):
+            raise InputError(f"`labels` names {', '.join(absent)}, which no training record has.")
+        if len(classes := choose_classes(train, labels)) < 2:
+            raise self._too_few()
+        terms = sorted(self.tables["dictionary"].read()["term"].to_pylist())
+        return fit_lexicon(self.study, train, classes, terms)
+
+    @cached_property
+    def encoder(self) -> Lexicon:
+        return Lexicon.load(self.encoder_folder)
+
+    def new_learner(self, settings: ModelSettings) -> Learner[Documents]:
+        return new_learner(settings, self.encoder)
+
+    def groups(self, rows: pa.Table) -> pa.Array:
+        return groups_of(rows)
+
+    @cached_property
+    def folds(self) -> Folds[Documents]:
+        corpus = self._corpus(SEEN).filter(pc.field("label").isin(self.encoder.classes))
+        examples, _ = to_examples(self.encoder, corpus)
+        if self.study.labels.max_each:
+            examples = down_sampled(examples, self.study.labels.max_each, self.study.seed)
+        few = examples.in_split("validation").sum() < ENOUGH_RECORDS
+        count = self.study.split.folds or (FOLDS if few else 1)
+        folds = make_folds(examples, examples, count, self.study.seed)
+        if not folds.trainable:
+            raise self._too_few()
+        return folds
+
+    def _too_few(self) -> InputError:
+        column = self.study.populations[self.study.development].label
+        return InputError(
+            f"Training needs at least two labels, each of {MIN_PATIENTS} patients or more. Check "
+            f"the column '{column}'.\n{stages.describe_corpus(self.tables)}"
+        )

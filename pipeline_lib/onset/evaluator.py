@@ -1,0 +1,78 @@
+"""The labelled cohorts on which an onset model is measured."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline_lib.errors import InputError
+from pipeline_lib.evaluation.assessment import EvaluationSet
+from pipeline_lib.interfaces.evaluator import Evaluator
+from pipeline_lib.onset import overlap
+from pipeline_lib.onset.cohorts import stages
+from pipeline_lib.onset.cohorts.members import weights_of
+from pipeline_lib.onset.features.examples import read_people, to_examples
+from pipeline_lib.onset.predictor import OnsetPredictor
+from pipeline_lib.runtime.engines import Engine
+from pipeline_lib.runtime.tables import Tables
+from pipeline_lib.training.examples import Examples
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class OnsetEvaluator(Evaluator):
+    predictor: OnsetPredictor
+
+    def evaluation_sets(
+        self,
+        population: str,
+        tables: Tables,
+        development: Callable[[], Tables],
+    ) -> dict[str, EvaluationSet]:
+        study, deployed = self.predictor.study, stages.deployed_prefix(tables)
+        key, sets = study.evaluation_key(population), dict[str, EvaluationSet]()
+        prefixes = {key: deployed} | ({f"{key}/case_control": ""} if deployed else {})
+        for name, prefix in prefixes.items():
+            people, facts = read_people(tables[prefix + "cohort"], ["test", "external"]), {}
+            if key != "test":
+                seen = self._in_development(population, people, tables, prefix, development)
+                if seen.any() or study.shares_ids(population):
+                    people, facts = people.filter(~seen), {"overlap_left_out": int(seen.sum())}
+                    weights = pa.array(weights_of(people))
+                    people = people.drop_columns("weight").append_column("weight", weights)
+            examples = to_examples(self.predictor.encoder, people, tables[prefix + "counts"])
+            sizes = {"rows": len(examples), "cases": int(examples.labels.sum())}
+            sets[name] = EvaluationSet(examples, people, sizes | facts)
+        return sets
+
+    def _in_development(
+        self,
+        population: str,
+        people: pa.Table,
+        tables: Tables,
+        prefix: str,
+        development: Callable[[], Tables],
+    ) -> np.ndarray:
+        same_ids = self.predictor.study.shares_ids(population)
+        try:
+            known = development()
+        except InputError as error:  # a model may be measured where its training files are not
+            if same_ids:
+                raise
+            log.warning("warning: overlap with the development population is unknown: %s", error)
+            return np.zeros(len(people), bool)
+        ours, theirs = ((one["patients"], one[prefix + "counts"]) for one in (tables, known))
+        others = known[prefix + "cohort"].read(["patient_id", "index_date", "encounters"])
+        by_history = overlap.by_history(people, ours, others, theirs)
+        return by_history | overlap.by_id(people, ours[0], theirs[0], same_ids)
+
+    def reencode(self, rows: pa.Table, tables: Tables, engine: Engine) -> Examples:
+        cohort = tables[stages.deployed_prefix(tables) + "cohort"]
+        counts = stages.counts_stage(self.predictor.study, engine, cohort, tables["events"], 0)
+        return to_examples(self.predictor.encoder, rows, counts)
+
+    def split_keys(self, rows: pa.Table) -> pa.ChunkedArray:
+        return rows["patient_id"]

@@ -1,0 +1,35 @@
+"""A trained onset model."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from pipeline_lib.evaluation.metrics import log_odds
+from pipeline_lib.onset.features.histories import Histories
+from pipeline_lib.onset.features.vocabulary import Vocabulary
+from pipeline_lib.onset.models.base import new_learner
+from pipeline_lib.onset.study import OnsetStudy
+from pipeline_lib.runtime.storage import AnyPath
+from pipeline_lib.serving.predictor import Predictor
+from pipeline_lib.study.models import ModelSettings
+from pipeline_lib.study.onset import Recalibration
+from pipeline_lib.training.learner import Learner
+
+
+class OnsetPredictor(Predictor[Histories]):
+    study: OnsetStudy
+    encoder: Vocabulary
+
+    def __init__(self, folder: AnyPath, model: dict[str, Any], study: OnsetStudy) -> None:
+        self.encoder = Vocabulary.load(folder / "encoder")
+        features = study.features.with_respelt(self.encoder.respelt())
+        self.study = study.model_copy(update={"features": features})
+        super().__init__(folder, model)
+
+    def _new_learner(self, settings: ModelSettings) -> Learner[Histories]:
+        return new_learner(settings, self.encoder)
+
+
+def recalibrated(risks: np.ndarray, line: Recalibration | None) -> np.ndarray:
+    return expit(line.intercept + line.slope * log_odds(risks)) if line else risks
