@@ -19,12 +19,7 @@ from deltalake import write_deltalake
 
 from benchmarks.bench import Bench, coded
 from benchmarks.measure import Cost, Timing, require_agreement
-
-FHIR_SYSTEMS = {
-    "ICD9CM": "http://hl7.org/fhir/sid/icd-9-cm",
-    "ICD10CM": "http://hl7.org/fhir/sid/icd-10-cm",
-    "CPT4": "http://www.ama-assn.org/go/cpt",
-}
+from pipeline_lib.simulate.exports import FHIR_SYSTEMS
 
 
 def _shards(data: Path) -> Iterator[tuple[str, pa.Table, pa.Table]]:

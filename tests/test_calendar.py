@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline_lib.kinds.studies import study_from_dict
-from pipeline_lib.onset.cohorts.coverage import add_months, find_coverage, index_dates
+from pipeline_lib.onset.cohorts.coverage import find_coverage, index_dates
+from pipeline_lib.study.spans import add_months
 from tests.helpers import tiny_onset_study
 from tests.reference import months
 

@@ -1,5 +1,6 @@
 """The commands that need no model."""
 
+import textwrap
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
@@ -25,7 +26,10 @@ RECENT_YEARS = 12
 def check(options: Namespace) -> Output:
     study = load_study(options.study)
     found = {name: check_population(builder_for(study), name) for name in study.populations}
-    text = "\n".join(line for name in found for line in _described(study, name, found[name]))
+    question = found[study.development].get("question", [])
+    lines = [textwrap.fill(" ".join(question), 100), ""] if question else []
+    lines += [line for name in found for line in _described(study, name, found[name])]
+    text = "\n".join(lines)
     problems = [
         f"Population '{name}': {problem}"
         for name, facts in found.items()
@@ -49,7 +53,11 @@ def _described(study: Study, name: str, facts: dict[str, Any]) -> Iterator[str]:
         yield f"  {quality_line(table, summary)}"
         yield from (f"    {line}" for line in left_out_lines(summary["left_out"]))
     months, patterns = facts.pop("events_by_month", None), facts.pop("outcome_patterns", {})
+    criteria, notes, _ = (facts.pop(key, {}) for key in ("criteria", "notes", "question"))
     yield from (f"  {in_words({key: value})}" for key, value in facts.items())
+    for place, one in criteria.items():
+        yield f"  {place}: {one['events']:,} events of {one['patients']:,} patients ({one['name']})"
+    yield from (f"  note: {note}" for note in notes)
     # The rest of the rows may put these right, and `build` judges them all.
     yield from (f"  warning, of the first rows: {problem}" for problem in problems if sampled)
     for system, matches in patterns.items():

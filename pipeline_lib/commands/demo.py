@@ -15,7 +15,9 @@ SCORED = {"simulated_heart_failure": "simulated_p2", "simulated_paediatrics": "s
 
 
 def simulate(options: Namespace) -> Output:
-    rows = write_simulation(options.folder, options.patients, options.notes, options.seed)
+    rows = write_simulation(
+        options.folder, options.patients, options.notes, options.seed, exports=True
+    )
     lines = [f"{count:>14,}  {name}" for name, count in rows.items()]
     return rows, "\n".join([f"Simulated data in {options.folder}:", *lines])
 

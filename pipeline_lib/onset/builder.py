@@ -11,7 +11,6 @@ from pipeline_lib.onset.source_profile import profile_source
 from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.tables import Summary, Table, Tables
-from pipeline_lib.sources.formats.registry import coded_sources
 from pipeline_lib.sources.ingest.cleaning import CleanedSource
 from pipeline_lib.sources.source import Source
 
@@ -21,7 +20,7 @@ class OnsetBuilder(Builder):
     study: OnsetStudy
 
     def sources(self, population: str) -> list[Source]:
-        return coded_sources(self.study.populations[population])
+        return stages.sources_of(self.study, population)
 
     def profile_source(
         self, population: str, sources: Mapping[str, CleanedSource], whole: bool

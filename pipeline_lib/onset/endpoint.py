@@ -1,6 +1,7 @@
 """Risks from raw records, by the pipeline's own cleaning and transforms."""
 
 from dataclasses import dataclass
+from datetime import date
 
 import pandas as pd
 import pyarrow as pa
@@ -11,19 +12,31 @@ from pyspark.sql import functions as F
 from pipeline_lib.errors import InputError
 from pipeline_lib.interfaces.endpoint import Endpoint, Signature
 from pipeline_lib.onset.cohorts import designs
+from pipeline_lib.onset.cohorts.criteria_review import CriteriaReview, require_same_units
+from pipeline_lib.onset.cohorts.index_dates import (
+    KEYS,
+    CalendarDates,
+    IndexDates,
+    ListedDates,
+    days_after,
+)
+from pipeline_lib.onset.cohorts.matching import Codings
 from pipeline_lib.onset.cohorts.plausibility import refuted_deaths
+from pipeline_lib.onset.cohorts.records import Records
 from pipeline_lib.onset.features.counts import features_for, slice_counts
 from pipeline_lib.onset.predictor import OnsetPredictor
-from pipeline_lib.onset.scorer import SCORES, score, with_history
+from pipeline_lib.onset.scorer import score, with_history
 from pipeline_lib.readers.dates import DateReader
 from pipeline_lib.runtime.engines import temporary_engine
-from pipeline_lib.sources.tables.events import CODES, EVENTS, SEEN, codings
+from pipeline_lib.sources.tables.events import CODES, EVENTS, SEEN, codings, events_spec
 from pipeline_lib.sources.tables.merge import one_row_each
 from pipeline_lib.sources.tables.people import PATIENTS
-from pipeline_lib.sources.validation import RowValidator, schema
+from pipeline_lib.sources.validation import RowValidator, conformed, schema
+from pipeline_lib.study.spans import Span
 
 PREDICTIONS = schema(patient_id="str", risk="double", unknown_share="double", excluded="str")
-OPTIONAL_INPUTS = ["sex", "race", "death_date"]
+NO_INDEX_DATE = "no index date whose window is still open"
+OPTIONAL_INPUTS = ["sex", "race", "death_date", "value", "unit", "setting", "end_date"]
 EXAMPLE = pd.DataFrame(
     {
         "patient_id": "made-up",
@@ -35,6 +48,10 @@ EXAMPLE = pd.DataFrame(
         "date": [f"2019-{month:02}-15" for month in range(1, 12, 2)],
         "system": "ICD10CM",
         "code": "I10",
+        "value": "",
+        "unit": "",
+        "setting": "outpatient",
+        "end_date": "",
     }
 )
 
@@ -44,54 +61,99 @@ class OnsetEndpoint(Endpoint):
     predictor: OnsetPredictor
 
     def signature(self) -> Signature:
-        return Signature(EXAMPLE, OPTIONAL_INPUTS, PREDICTIONS)
+        return Signature(EXAMPLE, OPTIONAL_INPUTS, self._output)
+
+    @property
+    def _output(self) -> pa.Schema:
+        if self.predictor.study.design.after:
+            return PREDICTIONS.insert(1, pa.field("index_date", pa.string()))
+        return PREDICTIONS
 
     def predict(self, raw: pd.DataFrame) -> pd.DataFrame:
-        return _predict(self.predictor, raw)
+        """From a row for each event. One who is not eligible has no risk; `excluded` says why."""
+        self._require_columns(raw)
+        validator = _validator(raw)
+        days = pc.unique(validator.date("as_of")).to_pylist()
+        if len(days) != 1:
+            raise InputError("Give at least one row, and the same `as_of` date in every row.")
+        study = self.predictor.study
+        specs = PATIENTS, events_spec(study.populations[study.development].settings)
+        patients, events = (conformed(spec.clean(validator), spec.schema) for spec in specs)
+        if not validator.kept.all():
+            row = int(validator.kept.argmin())
+            raise InputError(
+                f"Row {row + 1} of the input: {validator.reasons[validator.verdicts[row]]}."
+            )
+
+        merged, seen = one_row_each(patients)[0], validator.side_outputs[SEEN]
+        last_days = seen["last_day"].take(pc.index_in(merged["patient_id"], seen["patient_id"]))
+        deaths = refuted_deaths(merged, last_days, patients, dataset(events))
+        features = features_for(study.features, "ICD9CM" in events["system"].unique().to_pylist())
+        known = self._codings(validator)
+        with temporary_engine() as engine:
+            frame = engine.spark.createDataFrame
+            records = Records(
+                frame(merged),
+                frame(events),
+                known,
+                corrections=frame(deaths) if len(deaths) else None,
+            )
+            candidates = designs.prospective(
+                records, study, self._index(records, days[0]), labelled=False
+            ).frame
+            cohort = candidates.where(F.col("excluded").isNull())
+            counts = slice_counts(cohort, records.events, study.windows, features, Span())
+            members = with_history(cohort, counts).withColumn("as_of", F.lit(days[0])).toArrow()
+            everyone = candidates.select(*KEYS, "excluded").toArrow()
+        return self._in_order(pc.unique(patients["patient_id"]), everyone, members)
+
+    def _require_columns(self, raw: pd.DataFrame) -> None:
+        study = self.predictor.study
+        for place, criterion in study.criteria.items():
+            if place.startswith("outcome") and study.outcome.repeats:
+                continue  # it excludes nobody
+            unit = criterion.value and criterion.value.unit
+            needs = {"value": criterion.value, "unit": unit, "setting": criterion.setting}
+            if absent := [name for name in needs if needs[name] and name not in raw.columns]:
+                raise InputError(f"The input needs the column {absent[0]}, for `{place}`.")
+
+    def _codings(self, validator: RowValidator) -> Codings:
+        criteria, encoder = self.predictor.study.criteria, self.predictor.encoder
+        table = conformed(validator.side_outputs[CODES], EVENTS.side_outputs[CODES])
+        implied = [(criteria[place], codes) for place, codes in encoder.implied_codes.items()]
+        review = CriteriaReview(criteria, Codings(table, implied=implied), validator.unread)
+        for problem in review.ambiguities():
+            raise InputError(problem)
+        require_same_units(encoder.units, review.units(), "the input")
+        return review.codings
+
+    def _index(self, records: Records, day: date) -> IndexDates:
+        """For a cohort that is made elsewhere, the caller gives its index date as `as_of`."""
+        study = self.predictor.study
+        if not study.design.after:
+            return CalendarDates([day])
+        return ListedDates(days_after(records, study.design.after)).open_on(
+            day, study.windows.prediction
+        )
+
+    def _in_order(self, patients: pa.Array, everyone: pa.Table, members: pa.Table) -> pd.DataFrame:
+        """That of the input. A patient has a row for each index date, and at least one."""
+        rows = everyone.cast(schema(patient_id="str", index_date="date32", excluded="str"))
+        if len(members):
+            rows = rows.join(score(self.predictor, members)[0], KEYS)
+        asked = pa.table({"patient_id": patients, "position": range(len(patients))})
+        rows = asked.join(rows, "patient_id").sort_by(
+            [("position", "ascending"), ("index_date", "ascending")]
+        )
+        excluded = pc.if_else(rows["index_date"].is_null(), NO_INDEX_DATE, rows["excluded"])
+        rows = rows.drop_columns("excluded").append_column("excluded", excluded)
+        return conformed(rows, self._output).to_pandas()
 
 
-def _predict(predictor: OnsetPredictor, raw: pd.DataFrame) -> pd.DataFrame:
-    """Runs the pipeline's own cleaning and transforms on a row for each event.
-
-    A patient who is not eligible gets no risk, and `excluded` says why.
-    """
+def _validator(raw: pd.DataFrame) -> RowValidator:
     cells = raw.reindex(columns=EXAMPLE.columns).astype("string")
     columns = {name: pa.array(cells[name], pa.string()) for name in cells}
     columns["codings"] = codings((columns["system"], columns["code"]))
     table = pa.table(columns | {"row": range(len(raw)), "problem": pa.nulls(len(raw), "str")})
-    validator = RowValidator(
-        table, DateReader(None, lambda: [columns["date"], columns["birth_date"]])
-    )
-    days = pc.unique(validator.date("as_of")).to_pylist()
-    if len(days) != 1:
-        raise InputError("Give at least one row, and the same `as_of` date in every row.")
-    patients, events = (spec.clean(validator).cast(spec.schema) for spec in (PATIENTS, EVENTS))
-    if not validator.kept.all():
-        row = int(validator.kept.argmin())
-        raise InputError(
-            f"Row {row + 1} of the input: {validator.reasons[validator.verdicts[row]]}."
-        )
-
-    merged, seen = one_row_each(patients)[0], validator.side_outputs[SEEN]
-    last_days = seen["last_day"].take(pc.index_in(merged["patient_id"], seen["patient_id"]))
-    deaths = refuted_deaths(merged, last_days, patients, dataset(events))
-
-    study = predictor.study
-    features = features_for(study.features, "ICD9CM" in events["system"].unique().to_pylist())
-    with temporary_engine() as engine:
-        frame = engine.spark.createDataFrame
-        records = designs.Records(
-            frame(merged),
-            frame(events),
-            codes=validator.side_outputs[CODES],
-            corrections=frame(deaths) if len(deaths) else None,
-        )
-        candidates = designs.prospective(records, study, days, labelled=False).frame
-        cohort = candidates.where(F.col("excluded").isNull())
-        counts = slice_counts(cohort, records.events, study.windows, features)
-        people = with_history(cohort, counts).toArrow()
-        everyone = candidates.select("patient_id", "excluded").toArrow()
-    scores = score(predictor, people)[0] if len(people) else SCORES.empty_table()
-    result = everyone.cast(schema(patient_id="str", excluded="str")).join(scores, "patient_id")
-    order = pc.index_in(pc.unique(patients["patient_id"]), result["patient_id"].combine_chunks())
-    return result.take(order).select(PREDICTIONS.names).to_pandas()
+    dates = [columns[name] for name in ("date", "birth_date", "end_date")]
+    return RowValidator(table, DateReader(None, lambda: dates))

@@ -12,11 +12,14 @@ from pipeline_lib.evaluation.assessment import EvaluationSet
 from pipeline_lib.interfaces.evaluator import Evaluator
 from pipeline_lib.onset import overlap
 from pipeline_lib.onset.cohorts import stages
+from pipeline_lib.onset.cohorts.criteria_review import require_same_units
 from pipeline_lib.onset.cohorts.members import weights_of
 from pipeline_lib.onset.features.examples import read_people, to_examples
+from pipeline_lib.onset.features.stage import counts_stage
 from pipeline_lib.onset.predictor import OnsetPredictor
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.tables import Tables
+from pipeline_lib.study.spans import Span
 from pipeline_lib.training.examples import Examples
 
 log = logging.getLogger(__name__)
@@ -34,6 +37,8 @@ class OnsetEvaluator(Evaluator):
     ) -> dict[str, EvaluationSet]:
         study, deployed = self.predictor.study, stages.deployed_prefix(tables)
         key, sets = study.evaluation_key(population), dict[str, EvaluationSet]()
+        units = tables["cohort"].summary["units"]
+        require_same_units(self.predictor.encoder.units, units, f"'{population}'")
         prefixes = {key: deployed} | ({f"{key}/case_control": ""} if deployed else {})
         for name, prefix in prefixes.items():
             people, facts = read_people(tables[prefix + "cohort"], ["test", "external"]), {}
@@ -67,11 +72,20 @@ class OnsetEvaluator(Evaluator):
         ours, theirs = ((one["patients"], one[prefix + "counts"]) for one in (tables, known))
         others = known[prefix + "cohort"].read(["patient_id", "index_date", "encounters"])
         by_history = overlap.by_history(people, ours, others, theirs)
-        return by_history | overlap.by_id(people, ours[0], theirs[0], same_ids)
+        by_id = overlap.by_id(people, ours[0], theirs[0], same_ids)
+        study = self.predictor.study
+        if study.design.cohort and not study.populations[population].cohort:
+            others_too = overlap.by_id(people, ours[0], theirs[0], same_ids=True) & ~by_id
+            if others_too.any() and not study.populations[study.development].cohort:
+                raise InputError(
+                    f"Ids in `design.cohort` stand for one patient in '{population}' and for "
+                    f"another in '{study.development}'. Give '{population}' a `cohort` of its own."
+                )
+        return by_history | by_id
 
     def reencode(self, rows: pa.Table, tables: Tables, engine: Engine) -> Examples:
         cohort = tables[stages.deployed_prefix(tables) + "cohort"]
-        counts = stages.counts_stage(self.predictor.study, engine, cohort, tables["events"], 0)
+        counts = counts_stage(self.predictor.study, engine, cohort, tables["events"], Span())
         return to_examples(self.predictor.encoder, rows, counts)
 
     def split_keys(self, rows: pa.Table) -> pa.ChunkedArray:

@@ -1,6 +1,6 @@
 """A trained onset model."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
@@ -12,8 +12,9 @@ from pipeline_lib.onset.models.base import new_learner
 from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.runtime.storage import AnyPath
 from pipeline_lib.serving.predictor import Predictor
+from pipeline_lib.study.base import BaseStudy
+from pipeline_lib.study.coded_records import OPTIONAL_PARTS, OnsetPopulation, Recalibration
 from pipeline_lib.study.models import ModelSettings
-from pipeline_lib.study.onset import Recalibration
 from pipeline_lib.training.learner import Learner
 
 
@@ -27,9 +28,26 @@ class OnsetPredictor(Predictor[Histories]):
         self.study = study.model_copy(update={"features": features})
         super().__init__(folder, model)
 
+    def on_populations_of(self, study: BaseStudy) -> Self:
+        if self.format_version == 1 and isinstance(study, OnsetStudy):
+            populations = {
+                name: _as_format_1_read_it(one) for name, one in study.populations.items()
+            }
+            study = study.model_copy(update={"populations": populations})
+        return super().on_populations_of(study)
+
     def _new_learner(self, settings: ModelSettings) -> Learner[Histories]:
         return new_learner(settings, self.encoder)
 
 
 def recalibrated(risks: np.ndarray, line: Recalibration | None) -> np.ndarray:
     return expit(line.intercept + line.slope * log_odds(risks)) if line else risks
+
+
+def _as_format_1_read_it(population: OnsetPopulation) -> OnsetPopulation:
+    """Without the tables that such a model never saw, whose codes it would not know."""
+    read = {"procedure_occurrence", "observation_period", "Procedure"}
+    unseen = [part for part in OPTIONAL_PARTS.get(population.format, []) if part not in read]
+    return population.model_copy(
+        update={"leave_out": [*(population.leave_out or []), *unseen] or None}
+    )

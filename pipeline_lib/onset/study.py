@@ -1,22 +1,21 @@
 """An onset study."""
 
-from typing import Any, ClassVar, Literal, Self, cast
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, Self, TypeVar, cast
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from pipeline_lib.onset.models.registry import MODELS
+from pipeline_lib.onset.question import outcome_in_brief, window_in_words
 from pipeline_lib.study.base import BaseStudy, Models
+from pipeline_lib.study.coded_records import OnsetPopulation
+from pipeline_lib.study.criteria import Criterion
 from pipeline_lib.study.models import parse_models
-from pipeline_lib.study.onset import (
-    Design,
-    Eligibility,
-    Features,
-    OnsetPopulation,
-    Outcome,
-    Windows,
-)
+from pipeline_lib.study.onset import Design, Eligibility, Features, Outcome, Windows
 from pipeline_lib.study.settings import Name
-from pipeline_lib.terminology.patterns import share_in_common
+from pipeline_lib.study.spans import Span
+
+CriterionT = TypeVar("CriterionT", bound=Criterion)
 
 
 class OnsetStudy(BaseStudy):
@@ -39,24 +38,70 @@ class OnsetStudy(BaseStudy):
     def _known_models(cls, listed: Any) -> Models:
         return parse_models(listed, MODELS)
 
+    @model_validator(mode="after")
+    def _design_fits(self) -> Self:
+        if self.design.type == "case_control" and self.outcome.repeats:
+            raise ValueError(
+                "a case-control design needs a first onset, and no outcome that repeats"
+            )
+        if not self.design.cohort and any(one.cohort for one in self.populations.values()):
+            raise ValueError("a population's `cohort` stands in for `design.cohort`; give that too")
+        return self
+
+    @property
+    def follow_up(self) -> Span:
+        """From the index date until every label is known."""
+        return self.windows.prediction + self.outcome.confirmation
+
+    @property
+    def gap(self) -> Span:
+        """From the end of the observation window to the index date, in the study's own design."""
+        return self.windows.prediction if self.design.type == "case_control" else Span()
+
+    @property
+    def criteria(self) -> dict[str, Criterion]:
+        """All that pick events, by their place in the file."""
+        outcome, rules = self.outcome, self.eligibility
+        places = [f"outcome.any.{n + 1}" for n in range(len(outcome.any or []))] or ["outcome"]
+        branches = zip(places, outcome.branches, strict=True)
+        found: dict[str, Criterion] = {place: one for place, one in branches if not one.death}
+        for key, criteria in [("require", rules.require), ("exclude", rules.exclude)]:
+            found |= {f"eligibility.{key}.{n}": one for n, one in enumerate(criteria, 1)}
+        return found | ({"design.after": self.design.after} if self.design.after else {})
+
     def on_populations_of(self, other: Self) -> Self:
         # Index dates belong with the populations: they have to lie inside their coverage.
-        design = self.design.model_copy(update={"dates": other.design.dates})
+        dates = {"dates": other.design.dates, "cohort": other.design.cohort}
+        if self.design.after or bool(self.design.cohort) != bool(other.design.cohort):
+            dates = {}
+        design = self.design.model_copy(update=dates)
         return super().on_populations_of(other).model_copy(update={"design": design})
 
     def other_question(self, asked: Self) -> str | None:
-        """An outcome whose list of codes has merely been revised is still the same."""
-        if share_in_common(self.outcome.codes, asked.outcome.codes) < 0.5:
-            return (
-                f"another outcome ({_first_codes(self.outcome)}, not {_first_codes(asked.outcome)})"
-            )
-        ours, theirs = (
-            f"months {windows.buffer_months} to {windows.prediction_months}"
-            for windows in (self.windows, asked.windows)
-        )
-        return None if ours == theirs else f"another window ({ours}, not {theirs})"
+        if (
+            not _resemble(self.outcome.branches, asked.outcome.branches)
+            or self.outcome.repeats != asked.outcome.repeats
+        ):
+            ours, theirs = (outcome_in_brief(study.outcome) for study in (self, asked))
+            return f"another outcome ({ours}, not {theirs})"
+        ours, theirs = (window_in_words(study.windows) for study in (self, asked))
+        if ours != theirs:
+            return f"another window ({ours}, not {theirs})"
+        events = ([study.design.after] if study.design.after else [] for study in (self, asked))
+        if not _resemble(*events) or bool(self.design.cohort) != bool(asked.design.cohort):
+            return "from other index dates (see `design`)"
+        rules, others = self.eligibility, asked.eligibility
+        if not (
+            _resemble(rules.require, others.require) and _resemble(rules.exclude, others.exclude)
+        ):
+            return "for other patients (see `require` and `exclude`)"
+        return None
 
 
-def _first_codes(outcome: Outcome) -> str:
-    codes = outcome.codes.get("ICD10CM") or next(filter(None, outcome.codes.values()))
-    return " ".join(codes[:3]) + (" ..." if len(codes) > 3 else "")
+def _resemble(ours: Sequence[CriterionT], theirs: Sequence[CriterionT]) -> bool:
+    """In any order."""
+    return all(
+        any(one.resembles(other) for other in others)
+        for some, others in [(ours, theirs), (theirs, ours)]
+        for one in some
+    )

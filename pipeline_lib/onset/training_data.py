@@ -10,6 +10,7 @@ from pipeline_lib.errors import InputError
 from pipeline_lib.interfaces.training_data import TrainingData
 from pipeline_lib.onset.cohorts import stages
 from pipeline_lib.onset.cohorts.attrition import attrition_tables
+from pipeline_lib.onset.cohorts.implied_codes import implied_codes
 from pipeline_lib.onset.features.descriptions import describe
 from pipeline_lib.onset.features.examples import read_counts, read_people, to_examples
 from pipeline_lib.onset.features.histories import Histories
@@ -44,7 +45,12 @@ class OnsetTrainingData(TrainingData[Histories]):
         if len(vocabulary.tokens) == vocabulary.demographics:
             log.warning("warning: no code reaches `features.min_count`; only demographics are used")
         users_own = self.study.features.descriptions
-        return replace(vocabulary, descriptions=describe(vocabulary.tokens, users_own))
+        return replace(
+            vocabulary,
+            descriptions=describe(vocabulary.tokens, users_own),
+            units=self.tables["cohort"].summary["units"],
+            implied_codes=implied_codes(self.study, self.tables["events"]),
+        )
 
     @cached_property
     def encoder(self) -> Vocabulary:
@@ -73,7 +79,7 @@ class OnsetTrainingData(TrainingData[Histories]):
         if not folds.trainable:
             raise InputError(
                 "Training needs both cases and non-cases, and this cohort has too few of one. "
-                "Check `outcome.codes` and `outcome.confirm`; `cohortline check` counts the "
+                "Check `outcome` and its `confirm`; `cohortline check` counts the "
                 f"outcome's matches.\n{attrition_tables(self.tables)}"
             )
         return folds

@@ -25,6 +25,8 @@ class ColumnSpec:
     optional: frozenset[str] = field(default_factory=frozenset)
     # Columns that may be absent from any file.
     if_present: frozenset[str] = field(default_factory=frozenset)
+    # The same, but with such common names that they say nothing about what a file holds.
+    incidental: frozenset[str] = field(default_factory=frozenset)
     # Athena's vocabulary files have tabs between cells, and unpaired quotation marks inside them.
     quoted_tabs: bool = True
     remedy: str = (
@@ -49,12 +51,20 @@ class ColumnSpec:
         return found
 
     def count(self, headers: Sequence[str]) -> int:
-        return sum(map(bool, self.positions(headers).values()))
+        """How many of the columns that identify a file are there."""
+        found = self.positions(headers)
+        return sum(bool(found[name]) for name in found.keys() - self.incidental)
+
+    def has_all(self, headers: Sequence[str]) -> bool:
+        return self.count(headers) == len(self.headers.keys() - self.incidental)
+
+    def wants(self, header: str) -> bool:
+        return any(self.positions([header]).values())
 
     def fits(self, headers: Sequence[str]) -> bool:
         """Whether every column that is needed is there."""
         absent = {name for name, found in self.positions(headers).items() if not found}
-        return absent <= self.optional | self.if_present
+        return absent <= self.optional | self.if_present | self.incidental
 
     def locate(self, headers: Sequence[str]) -> dict[str, list[int]]:
         if self.everything:
@@ -65,6 +75,9 @@ class ColumnSpec:
         spare = any(header.strip() for at, header in enumerate(headers) if at not in claimed)
         for name, positions in found.items():
             header = self.headers[name]
+            if name in self.incidental:
+                found[name] = positions if len(positions) == 1 else []
+                continue
             if len({plain(headers[at]) for at in positions}) < len(positions):
                 raise InputError(f"there are two columns called '{header}'. Rename one.")
             if positions or name in self.if_present or (name in self.optional and not spare):

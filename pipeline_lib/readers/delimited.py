@@ -45,7 +45,7 @@ class DelimitedReader(FileReader):
                     best, found = matched, headers
                     self.header_line, self.delimiter = number, delimiter
                     self.quoted = self.column_spec.quoted_tabs or delimiter != "\t" or '"' in line
-            if best[0] == len(self.column_spec.headers):
+            if self.column_spec.has_all(found):
                 break
         # Rows of another width are parsed in Python, so the usual width is the rows' own.
         below = (

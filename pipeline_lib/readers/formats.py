@@ -55,17 +55,22 @@ def has_columns(column_spec: ColumnSpec, encoding: str, file: File) -> bool:
         return False
 
 
-def read_columns(
+def column_batches(
     files: Sequence[File], column_spec: ColumnSpec, encoding: str, as_written: bool = False
-) -> pa.Table:
-    """A look-up table in memory, as text unless `as_written`."""
-    tables = []
+) -> Iterator[pa.Table]:
+    """The rows of a look-up table, as text unless `as_written`."""
     for file in files:
         reader = open_reader(file, column_spec, encoding)
         with reading(file, encoding):
             for rows in (rows for part in range(reader.parts) for rows in reader.read(part)):
                 cells = [rows[name] if as_written else as_text(rows[name]) for name in rows.cells]
-                tables.append(pa.table(cells, list(rows.cells)))
+                yield pa.table(cells, list(rows.cells))
+
+
+def read_columns(
+    files: Sequence[File], column_spec: ColumnSpec, encoding: str, as_written: bool = False
+) -> pa.Table:
+    tables = list(column_batches(files, column_spec, encoding, as_written))
     empty = pa.table(dict.fromkeys(column_spec.headers, pa.array([], pa.string())))
     return pa.concat_tables(tables or [empty])
 

@@ -44,11 +44,12 @@ class JsonLinesReader(FileReader):
             fresh = {plain(key): key for key in parse_object(line) or {}}
             if fresh.keys() - keys.keys():
                 keys = fresh | keys
-                if self.column_spec.count(list(keys.values())) == len(self.column_spec.headers):
+                if self.column_spec.has_all(list(keys.values())):
                     break
         if not keys:
             raise InputError("no line is a JSON object. JSON Lines has one record on each line.")
-        return list(keys.values())
+        later = [self.column_spec.headers[name] for name in sorted(self.column_spec.incidental)]
+        return [*keys.values(), *(header for header in later if plain(header) not in keys)]
 
     def read(self, part: int) -> Iterator[Rows]:
         keys, broken = [plain(header) for header in self.headers], {}

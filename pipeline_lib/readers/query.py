@@ -30,7 +30,10 @@ _FILTERS = r"(?i)\b(where|group\s+by|distinct|qualify|pivot|semi|anti|except|int
 def named_in(sql: str, column_spec: ColumnSpec) -> ColumnSpec:
     """To open a query's files: the header is the line with most of the query's words."""
     words = [quoted or bare for quoted, bare in re.findall(r'"([^"]+)"|([^\W\d]\w*)', sql)]
-    headers = {plain(word): word for word in [*words, *column_spec.headers.values()]}
+    named = [
+        text for name, text in column_spec.headers.items() if name not in column_spec.incidental
+    ]
+    headers = {plain(word): word for word in [*words, *named]}
     return ColumnSpec(
         headers, everything=True, worksheets=column_spec.worksheets, others=column_spec.others
     )

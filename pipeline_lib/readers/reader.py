@@ -60,7 +60,7 @@ class FileReader(ABC):
             key: value
             for key, value in partition_of(self.file).items()
             if plain(key) not in own
-            and (self.column_spec.everything or self.column_spec.count([key]))
+            and (self.column_spec.everything or self.column_spec.wants(key))
         }
         self.positions = self.column_spec.locate([*headers, *supplied])
         self.constants = dict(enumerate(supplied.values(), len(headers)))

@@ -90,3 +90,17 @@ def count_rows(table: pa.Table) -> pa.Table:
     counts, example = np.bincount(keys, minlength=size), np.zeros(size, np.int64)
     example[keys] = np.arange(len(table))
     return table.take(example[counts > 0]).append_column("rows", pa.array(counts[counts > 0]))
+
+
+def as_plain_text(table: pa.Table) -> pa.Table:
+    """Puts ' before text that a spreadsheet would run as a formula. Negative ids are harmless."""
+
+    def guarded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        formula = pc.match_substring_regex(cells, r"^[=+\-@\t\r＝＋－＠]")
+        number = pc.match_substring_regex(cells, r"^-[0-9]+$")
+        return pc.if_else(
+            pc.and_not(formula, number), pc.binary_join_element_wise("'", cells, ""), cells
+        )
+
+    columns = [guarded(cells) if cells.type == pa.string() else cells for cells in table.columns]
+    return pa.table(columns, schema=table.schema)

@@ -6,8 +6,11 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import yaml
 from pydantic import BaseModel, Field
+
+ICD10_FROM = np.datetime64("2015-10-01")
 
 
 def read_yaml(name: str) -> Any:
@@ -27,6 +30,30 @@ class Condition(BaseModel):
     prodrome: dict[str, float] = Field(default_factory=dict)
 
 
+class Lab(BaseModel):
+    name: str
+    unit: str
+    tests: list[str]
+    mean: float
+    spread: tuple[float, float]
+    effects: dict[str, float]
+    age: float = 0
+    digits: int = 0
+
+
+class Drug(BaseModel):
+    name: str
+    products: list[str]
+    given: dict[str, float]
+
+
+class AcuteIllness(BaseModel):
+    rate: float
+    age: float
+    risks: dict[str, float]
+    complaints: list[str]
+
+
 @dataclass
 class Concepts:
     """Everything that can be recorded, numbered. Each has a code before the change and after it."""
@@ -39,12 +66,24 @@ class Concepts:
     def procedure(self, code: str) -> int:
         return self.numbers.setdefault(("CPT4", code, "CPT4", code), len(self.numbers))
 
+    def coded(self, concepts: np.ndarray, days: np.ndarray) -> dict[str, pa.Array]:
+        """The `system` and the `code` of each on its day."""
+        spelling = 2 * concepts + (days >= ICD10_FROM)
+        names = [part for codes in self.numbers for part in codes]
+        return {
+            "system": pa.array(names[0::2]).take(spelling),
+            "code": pa.array(names[1::2]).take(spelling),
+        }
+
 
 class Catalogue(BaseModel):
     conditions: dict[str, Condition]
     complaints: dict[str, tuple[str, str, float]]
     tests: dict[str, float]
     mortality: dict[str, float]
+    labs: dict[str, Lab]
+    drugs: dict[str, Drug]
+    acute: AcuteIllness
 
     def by_condition(self, values: dict[str, float]) -> np.ndarray:
         return np.array([values.get(name, 0) for name in self.conditions], np.float32)

@@ -132,3 +132,30 @@ tests: {99213: 0.3, 99214: 0.15, 36415: 0.12, 80053: 0.05, 85025: 0.04, 81003: 0
 
 # Log hazard ratios of death.
 mortality: {heart_failure: 0.8, kidney_failure: 0.5, copd: 0.6, dementia: 0.9, coronary: 0.3, smoking: 0.4, type_2_diabetes: 0.3}
+
+# A result for each of these CPT tests. It is `mean`, plus `age` for each ten years past 55, plus the
+# effects of conditions, which build up over two years from their unnoticed start and ease with
+# treatment. `spread` is the deviation between patients, and then between one patient's results.
+labs:
+  4548-4: {name: Haemoglobin A1c, unit: "%", tests: [83036], mean: 5.35, age: 0.05, spread: [0.22, 0.13], digits: 1, effects: {prediabetes: 0.45, type_2_diabetes: 2.0, obesity: 0.1}}
+  62238-1: {name: Estimated GFR, unit: "mL/min/{1.73_m2}", tests: [80048, 80053, 80069], mean: 88, age: -7, spread: [11, 6], effects: {kidney_failure: -42, heart_failure: -6}}
+  30934-4: {name: Natriuretic peptide B, unit: pg/mL, tests: [83880], mean: 45, age: 12, spread: [15, 12], effects: {heart_failure: 380, fibrillation: 60, kidney_failure: 40}}
+  13457-7: {name: LDL cholesterol, unit: mg/dL, tests: [80061], mean: 108, spread: [22, 12], effects: {lipids: 45, thyroid: 8}}
+  8480-6: {name: Systolic blood pressure, unit: "mm[Hg]", tests: [99214], mean: 121, age: 3, spread: [8, 9], effects: {hypertension: 22, obesity: 3}}
+
+# By RxNorm ingredient: its products, and the share of those with a diagnosis who are given it.
+drugs:
+  6809: {name: metformin, products: [861007, 860975], given: {type_2_diabetes: 0.7, prediabetes: 0.05}}
+  29046: {name: lisinopril, products: [314076], given: {hypertension: 0.5, heart_failure: 0.5}}
+  83367: {name: atorvastatin, products: [617310], given: {lipids: 0.5, coronary: 0.7}}
+  4603: {name: furosemide, products: [313988], given: {heart_failure: 0.7, kidney_failure: 0.15}}
+  11289: {name: warfarin, products: [855332], given: {fibrillation: 0.5}}
+  10582: {name: levothyroxine, products: [966221], given: {thyroid: 0.85}}
+  36437: {name: sertraline, products: [312941], given: {depression: 0.4, anxiety: 0.2}}
+
+# Acute illness: episodes a year at 55, log hazard ratios, and the complaints that it is coded as.
+acute:
+  rate: 0.09
+  age: 0.25
+  risks: {heart_failure: 1.2, copd: 0.7, kidney_failure: 0.6, coronary: 0.4, dementia: 0.5, alcohol: 0.5, fibrillation: 0.3, type_2_diabetes: 0.25, anaemia: 0.2}
+  complaints: [pneumonia, chest_pain, breathless, fainting, urine_infection, cellulitis, abdominal_pain, fall]

@@ -28,10 +28,13 @@ class Setting:
     visits_a_year: float
     thoroughness: float  # scales the chance that a condition or symptom is coded
     unspecific: float  # the share of codes that take the unspecific form
+    si_share: float = 0  # of the patients, those whose laboratory gives HbA1c in mmol/mol
 
 
 P1 = Setting("p1", 52, (0.68, 0.15, 0.08, 0.09), 4.2, thoroughness=1.0, unspecific=0.4)
-P2 = Setting("p2", 59, (0.52, 0.28, 0.05, 0.15), 4.8, thoroughness=0.75, unspecific=0.85)
+P2 = Setting(
+    "p2", 59, (0.52, 0.28, 0.05, 0.15), 4.8, thoroughness=0.75, unspecific=0.85, si_share=0.1
+)
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,20 @@ class Lives:
     diagnosed: np.ndarray  # and when it is first recognised
     death: np.ndarray
     enrolment: np.ndarray  # [patients, 4]: joins, lapses, returns, leaves
+    frailty: np.ndarray
 
-    def enrolled(self, month: np.ndarray) -> np.ndarray:
-        joins, lapses, returns, leaves = self.enrolment.T[:, :, None]
-        return (month >= joins) & (month < leaves) & ~((month >= lapses) & (month < returns))
+    def enrolled(self, patient: np.ndarray, when: np.ndarray) -> np.ndarray:
+        joins, lapses, returns, leaves = np.moveaxis(self.enrolment[patient], -1, 0)
+        return (when >= joins) & (when < leaves) & ~((when >= lapses) & (when < returns))
+
+    def is_recorded(self, patient: np.ndarray, when: np.ndarray) -> np.ndarray:
+        return self.enrolled(patient, when) & (when < self.death[patient])
+
+
+def days_of(months: np.ndarray) -> np.ndarray:
+    whole = np.floor(months).astype(int)
+    first, following = ((FIRST_MONTH + whole + step).astype("datetime64[D]") for step in (0, 1))
+    return first + ((months - whole) * (following - first).astype(int)).astype(int)
 
 
 def simulate_lives(size: int, setting: Setting, rng: np.random.Generator) -> Lives:
@@ -80,7 +93,7 @@ def simulate_lives(size: int, setting: Setting, rng: np.random.Generator) -> Liv
     slow = np.array([bool(condition.prodrome) for condition in book.conditions.values()])
     delay = rng.gamma(3, 6, begins.shape) * (rng.random(begins.shape) > 0.2) * slow
     race = rng.choice(len(RACES), size, p=setting.races)
-    return Lives(age, male, race, begins, begins + delay, death, _enrolment(size, rng))
+    return Lives(age, male, race, begins, begins + delay, death, _enrolment(size, rng), frailty)
 
 
 def _enrolment(size: int, rng: np.random.Generator) -> np.ndarray:

@@ -10,9 +10,10 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.simulate.claims import simulate_population
+from pipeline_lib.simulate.exports import write_fhir, write_omop
 from pipeline_lib.simulate.notes import dictionary_terms, simulate_notes
 from pipeline_lib.simulate.patients import P1, P2
+from pipeline_lib.simulate.population import simulate_population
 
 log = logging.getLogger(__name__)
 PATIENTS_IN_A_FILE = 25_000
@@ -20,8 +21,13 @@ NOTICE = "SIMULATED.txt"
 PARTS = ("p1", "p2", "notes")
 
 
-def write_simulation(folder: Path, patients: int, notes: int, seed: int) -> dict[str, int]:
-    """The second population and the second clinic are a quarter the size of the first."""
+def write_simulation(
+    folder: Path, patients: int, notes: int, seed: int, exports: bool = False
+) -> dict[str, int]:
+    """The second population and the second clinic are a quarter the size of the first.
+
+    With `exports`, the first file of the second population is written as OMOP and as FHIR too.
+    """
     if not (folder / NOTICE).exists() and any((folder / part).exists() for part in PARTS):
         raise InputError(
             f"{folder} holds other data, which would be overwritten. Name a new folder."
@@ -40,11 +46,15 @@ def write_simulation(folder: Path, patients: int, notes: int, seed: int) -> dict
         for number, first in enumerate(range(0, total, PATIENTS_IN_A_FILE)):
             rng = np.random.default_rng([seed, stream, number])
             size = min(PATIENTS_IN_A_FILE, total - first)
-            for name, table in simulate_population(first, size, setting, rng).items():
+            tables = simulate_population(first, size, setting, rng)
+            for name, table in tables.items():
                 file = folder / setting.name / name / f"simulated-{number:05}.parquet"
                 file.parent.mkdir(parents=True, exist_ok=True)
                 pq.write_table(table, file)
                 rows[f"{setting.name}/{name}"] += len(table)
+            if exports and setting is P2 and not first:
+                write_omop(tables, folder / "p2/omop")
+                write_fhir(tables, folder / "p2/fhir")
 
     if notes:
         (folder / "notes").mkdir()

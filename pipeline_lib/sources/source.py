@@ -1,11 +1,12 @@
 """What a format's adapter hands to ingest."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
+from pyarrow.dataset import Dataset
 
 from pipeline_lib.readers.columns import ColumnSpec
 from pipeline_lib.readers.files import DELIMITED, PARQUET, File, partition_of, suffix_of
@@ -22,7 +23,7 @@ RawBatch = Callable[[list[str] | None], pa.Table]
 
 @dataclass(frozen=True)
 class Partition:
-    """One worker's share of a source. `read` yields raw tables for the shape's cleaning."""
+    """One worker's share of a source. `read` yields raw tables for the spec's cleaning."""
 
     name: str
     read: Callable[[], Iterator[pa.Table]]
@@ -37,8 +38,21 @@ class Source:
     partitions: Callable[[], list[Partition]]
     population: Population
     left_out: Mapping[str, str] = field(default_factory=dict)  # why, by name
-    # Where a row may change what another says: from all raw rows to the pieces to clean.
+    # Where a row may change what another says: from all raw rows to the partitions to clean.
     resolve: Callable[[Sequence[RawBatch]], list[Partition]] | None = None
+    # The partitions of further files, on which no other row bears.
+    added: Callable[[], list[Partition]] = list
+    # Side outputs that are made from the others, once those are complete.
+    derived: Mapping[str, Callable[[Mapping[str, Dataset]], pa.Table]] = field(default_factory=dict)
+
+    def plus(self, other: "Source") -> "Source":
+        return replace(
+            self,
+            files=[*self.files, *other.files],
+            settings=[self.settings, other.settings],
+            left_out={**self.left_out, **other.left_out},
+            added=other.partitions,
+        )
 
     @property
     def is_parsed_in_python(self) -> bool:

@@ -1,6 +1,6 @@
 """Turns raw rows into one of the shared tables, and says why a row is dropped."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -38,8 +38,10 @@ class RowValidator:
     def __init__(self, raw: pa.Table, dates: DateReader, findings: Counter | None = None) -> None:
         self.raw = raw
         self.dates = dates
-        self.findings = Counter() if findings is None else findings  # for the shape's `review`
+        self.findings = Counter() if findings is None else findings  # for the spec's `review`
         self.side_outputs: dict[str, pa.Table] = {}
+        # By column: what could not be read in rows that are kept all the same, and how often.
+        self.unread: dict[str, Counter[str]] = defaultdict(Counter)
         self.reasons: list[str] = []
         self.verdicts = np.full(len(raw), -1, np.int8)
         for problem in pc.unique(raw["problem"].drop_null()).to_pylist():
@@ -127,3 +129,12 @@ class TableSpec:
 
 def schema(**types: str | pa.DataType) -> pa.Schema:
     return pa.schema(list(types.items()))
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With the schema's columns and types. A column that the table lacks is blank."""
+    columns = [
+        table[field.name] if field.name in table.column_names else pa.nulls(len(table), field.type)
+        for field in schema
+    ]
+    return pa.table(columns, schema.names).cast(schema)

@@ -251,11 +251,10 @@ class BaseStudy(Settings):
             return "withheld" if is_location(value) else value
 
         of_files = dict.fromkeys(["select", "tables", "worksheets"], True)
-        tables = {"patients": of_files, "enrolment": of_files, "events": {"__all__": of_files}}
-        population: Any = of_files | tables | {"label_map": True}
-        return stripped(
-            self.model_dump(mode="json", exclude={"populations": {"__all__": population}})
-        )
+        tables = dict.fromkeys(["patients", "enrolment", "cohort"], of_files)
+        population = of_files | tables | {"events": {"__all__": of_files}, "label_map": True}
+        private: Any = {"populations": {"__all__": population}, "design": {"cohort": of_files}}
+        return stripped(self.model_dump(mode="json", exclude=private))
 
     def other_question(self, asked: Self) -> str | None:
         """How the question that another file of this kind asks differs from this one's."""

@@ -1,161 +1,115 @@
-"""The blocks of an onset study."""
+"""The question of an onset study: the outcome, the design, the windows and who is eligible."""
 
-from datetime import date
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
     Field,
     NonNegativeInt,
-    PositiveFloat,
     PositiveInt,
     PrivateAttr,
     ValidationInfo,
-    field_validator,
 )
 from pydantic import model_validator as validator
 
-from pipeline_lib.study.base import Layout, Population
-from pipeline_lib.study.code_sets import bundled_code_set
-from pipeline_lib.study.settings import (
-    Day,
-    Location,
-    Month,
-    OneOrMore,
-    Settings,
-    UnknownName,
-    as_list,
-    is_stored,
-)
-from pipeline_lib.terminology.codes import MIXED, normalise_system
-from pipeline_lib.terminology.patterns import normalise_patterns
+from pipeline_lib.study.coded_records import CohortFiles
+from pipeline_lib.study.criteria import Criterion
+from pipeline_lib.study.settings import Day, Location, OneOrMore, Settings, as_list, is_stored
+from pipeline_lib.study.spans import Span
 
 Months = Annotated[int, Field(gt=0, le=1200)]
 MAX_SLICES = 120
-
-
-class TableFiles(Layout):
-    """Files that hold one table, and the names that its columns have in them."""
-
-    COLUMNS: ClassVar[tuple[str, ...]]
-    OPTIONAL: ClassVar[tuple[str, ...]] = ()
-
-    path: OneOrMore[Location]
-    columns: dict[str, str | None] = Field(default_factory=dict)
-
-    @validator(mode="before")
-    @classmethod
-    def _path_alone(cls, value: Any) -> Any:
-        return {"path": value} if isinstance(value, str | list) else value
-
-    @field_validator("columns")
-    @classmethod
-    def _known_columns(cls, columns: dict[str, str | None]) -> dict[str, str | None]:
-        for name, header in columns.items():
-            if name not in cls.COLUMNS:
-                raise UnknownName("column", name, list(cls.COLUMNS))
-            if header is None and name not in cls.OPTIONAL:
-                raise ValueError(f"name the column that holds '{name}'")
-        return columns
-
-    def headers(self) -> dict[str, str]:
-        """The file's header for each of our columns, without those that are mapped to null."""
-        named = {name: self.columns.get(name, name) for name in self.COLUMNS}
-        return {name: header for name, header in named.items() if header is not None}
-
-
-class PatientFiles(TableFiles):
-    COLUMNS = ("patient_id", "birth_date", "sex", "race", "death_date")
-    OPTIONAL = ("sex", "race", "death_date")
-
-    values: dict[Literal["sex", "race"], dict[str, str]] = Field(default_factory=dict)
-
-
-class EventFiles(TableFiles):
-    COLUMNS = ("patient_id", "date", "system", "code", "version")
-
-    # For claims: the code columns of each system, in place of `system` and `code`.
-    codes: dict[str, OneOrMore[str]] = Field(default_factory=dict)
-    icd10_from: Day | None = None
-
-    @validator(mode="after")
-    def _revisions_can_be_told_apart(self) -> Self:
-        mixed = any(normalise_system(system) in MIXED for system in self.codes)
-        ways = ("version" in self.columns) + (self.icd10_from is not None)
-        if ways > 1 or (mixed and not ways):
-            raise ValueError(
-                "a column of mixed ICD-9 and ICD-10 needs exactly one of `version` under `columns` "
-                "and a change-over date, such as `icd10_from: 2015-10-01`"
-            )
-        return self
-
-
-class EnrolmentFiles(TableFiles):
-    COLUMNS = ("patient_id", "start_date", "end_date")
-
-
-class Recalibration(Settings):
-    version: PositiveInt | None = None  # of the model that it was fitted for
-    intercept: float = 0
-    slope: PositiveFloat = 1
-
-
-class OnsetPopulation(Population):
-    format: Literal["table", "omop", "meds", "fhir"] = "table"
-    path: Location | None = None
-    patients: PatientFiles | None = None
-    events: OneOrMore[EventFiles] | None = None
-    enrolment: EnrolmentFiles | None = None
-    coverage: tuple[Day, Day] | None = None
-    # Months that are complete although they hold few events, as in a lockdown.
-    quiet_months: OneOrMore[Month] | None = None
-    recalibration: Recalibration | None = None
-
-    @validator(mode="after")
-    def _keys_fit_the_format(self) -> Self:
-        is_table = self.format == "table"
-        for key in ["patients", "events"] if is_table else ["path"]:
-            if getattr(self, key) is None:
-                raise ValueError(f"the format '{self.format}' needs `{key}`")
-        for key in ["path"] if is_table else ["patients", "events", "enrolment"]:
-            if getattr(self, key) is not None:
-                raise ValueError(f"the format '{self.format}' takes no `{key}`")
-        return self
-
-    @field_validator("coverage")
-    @classmethod
-    def _in_order(cls, coverage: tuple[date, date]) -> tuple[date, date]:
-        if not coverage[0] <= coverage[1] < date(9000, 1, 1):
-            raise ValueError("write the first and the last day on which the records are complete")
-        return coverage
+MAX_CRITERIA = 50  # in one list
 
 
 class Confirm(Settings):
-    encounters: PositiveInt = 3
+    encounters: PositiveInt = 1
     within_months: Months = 6
 
 
-class Outcome(Settings):
-    # An empty list says that a system has no code for the outcome.
-    codes: dict[str, Annotated[list[str], BeforeValidator(as_list)]]
+class ConfirmThrice(Confirm):
+    encounters: PositiveInt = 3
+
+
+class Branch(Criterion):
+    """One way of having the outcome."""
+
+    death: bool = False
     confirm: Confirm = Confirm()
 
-    @field_validator("codes", mode="before")
+    @validator(mode="before")
     @classmethod
-    def _named_set(cls, codes: Any) -> Any:
-        return bundled_code_set(codes) if isinstance(codes, str) else codes
+    def _death_alone(cls, block: Any) -> Any:
+        if isinstance(block, str) and block.strip().lower() != "death":
+            raise ValueError(f"write `death`, or a criterion such as {{codes: {block}}}")
+        return {"death": True} if isinstance(block, str) else block
 
-    @field_validator("codes")
-    @classmethod
-    def _one_spelling(cls, codes: dict[str, list[str]], info: ValidationInfo) -> dict:
-        if not any(codes.values()):
-            raise ValueError("list at least one code")
-        return normalise_patterns(codes, checked=not is_stored(info))
+    def _needs_no_codes(self) -> bool:
+        return self.death or super()._needs_no_codes()
+
+    @validator(mode="after")
+    def _death_is_no_event(self) -> Self:
+        if self.death and (self.has_codes or self.setting):
+            raise ValueError("list `death` and the criterion apart, under `any`")
+        return self
+
+    def resembles(self, other: Self) -> bool:
+        return self.death == other.death and super().resembles(other)
+
+
+class Outcome(Branch):
+    confirm: ConfirmThrice = ConfirmThrice()
+    any: Annotated[OneOrMore[Branch], Field(max_length=MAX_CRITERIA)] | None = None
+    repeats: bool = False
+
+    def _needs_no_codes(self) -> bool:
+        return self.any is not None or super()._needs_no_codes()
+
+    @validator(mode="after")
+    def _keys_fit_together(self, info: ValidationInfo) -> Self:
+        if is_stored(info):
+            return self
+        if self.any and (keys := self.model_fields_set - {"any", "repeats", "name", "code_set"}):
+            raise ValueError(f"beside `any`, `{min(keys)}` belongs in one of its branches")
+        for branch in self.any or [self]:
+            confirmed = "confirm" in branch.model_fields_set and branch.confirm.encounters > 1
+            if confirmed and (self.repeats or branch.death):
+                raise ValueError("a death, or an outcome that `repeats`, takes no `confirm`")
+        return self
+
+    @property
+    def branches(self) -> list[Branch]:
+        once = {"confirm": Confirm()}
+        return [
+            branch.model_copy(update=once) if self.repeats or branch.death else branch
+            for branch in self.any or [self]
+        ]
+
+    @property
+    def confirmation(self) -> Span:
+        """The longest that an onset may take to be confirmed."""
+        rules = [branch.confirm for branch in self.branches]
+        return Span(max((rule.within_months for rule in rules if rule.encounters > 1), default=0))
 
 
 class Design(Settings):
     type: Literal["prospective", "case_control"] = "prospective"
     dates: OneOrMore[Day] | None = None
+    after: Criterion | None = None
+    cohort: CohortFiles | None = None
+
+    @validator(mode="after")
+    def _one_kind_of_index_date(self) -> Self:
+        if sum(map(bool, [self.dates, self.after, self.cohort])) > 1:
+            raise ValueError("give one of `dates`, `after` and `cohort`")
+        if self.type == "case_control" and self.is_listed:
+            raise ValueError("a case-control design takes neither `after` nor `cohort`")
+        return self
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether each patient has index dates of their own, and not the calendar's."""
+        return bool(self.after or self.cohort)
 
 
 class Windows(Settings):
@@ -163,20 +117,57 @@ class Windows(Settings):
     slice_months: Months = 3
     prediction_months: Months = 15
     buffer_months: NonNegativeInt = 3
+    prediction_days: Annotated[int, Field(gt=0, le=36_525)] | None = None
+    buffer_days: NonNegativeInt | None = None
 
     @validator(mode="after")
-    def _fit_together(self) -> Self:
+    def _fit_together(self, info: ValidationInfo) -> Self:
         if self.slices > MAX_SLICES:
             raise ValueError(f"that makes {self.slices} slices, and {MAX_SLICES} are the limit")
         if self.observation_months % self.slice_months:
             raise ValueError("observation_months must be a multiple of slice_months")
-        if self.buffer_months >= self.prediction_months:
-            raise ValueError("buffer_months must be less than prediction_months")
+        for name in () if is_stored(info) else ("prediction", "buffer"):
+            if {f"{name}_months", f"{name}_days"} <= self.model_fields_set:
+                raise ValueError(f"give {name}_months or {name}_days, not both")
+        if self.buffer.in_months >= self.prediction.in_months:
+            raise ValueError(
+                f"the buffer ({self.buffer}) must be shorter than the prediction window "
+                f"({self.prediction}); set buffer_months or buffer_days"
+            )
         return self
 
     @property
     def slices(self) -> int:
         return self.observation_months // self.slice_months
+
+    @property
+    def observation(self) -> Span:
+        return Span(self.observation_months)
+
+    @property
+    def prediction(self) -> Span:
+        days = self.prediction_days
+        return Span(self.prediction_months) if days is None else Span(days=days)
+
+    @property
+    def buffer(self) -> Span:
+        return Span(self.buffer_months) if self.buffer_days is None else Span(days=self.buffer_days)
+
+
+class PriorEvents(Criterion):
+    """What a patient must, or must not, have had before the index date."""
+
+    min_encounters: PositiveInt = 1
+    lookback_months: Months | None = None
+
+    def resembles(self, other: Self) -> bool:
+        ours, theirs = ((one.min_encounters, one.lookback_months) for one in (self, other))
+        return ours == theirs and super().resembles(other)
+
+
+PriorEventsList = Annotated[
+    list[PriorEvents], BeforeValidator(as_list), Field(max_length=MAX_CRITERIA)
+]
 
 
 class Eligibility(Settings):
@@ -184,11 +175,16 @@ class Eligibility(Settings):
     max_age: NonNegativeInt = 80
     min_encounters: NonNegativeInt = 5
     within_months: Months = 24
+    require: PriorEventsList = Field(default_factory=list)
+    exclude: PriorEventsList = Field(default_factory=list)
 
     @validator(mode="after")
-    def _ages_in_order(self) -> Self:
+    def _is_consistent(self) -> Self:
         if self.min_age > self.max_age:
             raise ValueError("min_age is above max_age")
+        names = [one.name for one in [*self.require, *self.exclude] if one.name]
+        if len(set(names)) < len(names):
+            raise ValueError("two criteria have the same name")
         return self
 
 

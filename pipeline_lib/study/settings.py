@@ -28,7 +28,7 @@ def is_stored(info: ValidationInfo) -> bool:
     return bool((info.context or {}).get("stored"))
 
 
-def _absolute(path: str, info: ValidationInfo) -> str:
+def absolute_path(path: str, info: ValidationInfo) -> str:
     if path.startswith(("s3://", "s3a://")):
         return path
     if "://" in path:
@@ -58,7 +58,7 @@ def _month(month: str) -> str:
 
 
 OneOrMore = Annotated[list[T], BeforeValidator(as_list), Field(min_length=1)]
-Location = Annotated[str, Field(min_length=1), AfterValidator(_absolute)]
+Location = Annotated[str, Field(min_length=1), AfterValidator(absolute_path)]
 Name = Annotated[str, AfterValidator(_name)]
 # Left to itself, pydantic would read 20170401 as seconds since 1970.
 Day = Annotated[date, BeforeValidator(lambda day: date.fromisoformat(str(day)))]

@@ -30,6 +30,9 @@ _NAMES = {
     "HCPCS": rf"HTTP.*HCPCS.*|{_HL7}285",
     "SNOMED": rf"SNOMEDCT|.*SNOMED\.INFO/SCT.*|{_HL7}96",
     "LOINC": rf"HTTPS?://LOINC\.ORG/?|{_HL7}1",
+    "RxNorm": rf"RXNORM|HTTP.*/UMLS/RXNORM/?|{_HL7}88",
+    "NDC": rf"HTTP.*/SID/NDC/?|{_HL7}69",
+    "ATC": rf"HTTP.*WHOCC\.NO/ATC/?|{_HL7}73",
     CONCEPT_IDS: "CONCEPTIDS?",
 }
 _DIGITS_BEFORE_DOT = {"ICD9CM": 3, "ICD9Proc": 2}
@@ -74,6 +77,13 @@ def normalise_code(system: str, code: str) -> str:
         shorter = (code[:-zeros] for zeros in (1, 2) if code.endswith("0" * zeros))
         return next((one for one in shorter if icd.is_billable(system, one)), code)
     return code
+
+
+def with_dot(system: str, code: str) -> str:
+    """A normalised code as people write it."""
+    dot = (_DIGITS_BEFORE_DOT | {"ICD10CM": 3}).get(system, len(code))
+    dot += system == "ICD9CM" and code.startswith("E")
+    return f"{code[:dot]}.{code[dot:]}".removesuffix(".")
 
 
 def is_code(system: str, code: str) -> bool:

@@ -57,6 +57,8 @@ def _range(system: str, pattern: str) -> tuple[str, str] | None:
 def _is_pattern(system: str, pattern: str) -> bool:
     if ends := _range(system, pattern):
         return all(is_code(system, end) for end in ends) and ends[0][: len(ends[1])] <= ends[1]
+    if pattern == "*":
+        return True
     code = pattern.removesuffix("*")
     if system in _ICD_PREFIXES:
         prefix = code != pattern and re.fullmatch(_ICD_PREFIXES[system], code)
@@ -80,7 +82,7 @@ class CodeSet:
         """The patterns that pick a normalised code. A range takes in all below its last code."""
         if not (named := self._named.get(system)):
             return set()
-        found = named & {code, *(f"{code[:end]}*" for end in range(1, len(code) + 1))}
+        found = named & {code, *(f"{code[:end]}*" for end in range(len(code) + 1))}
         if any(code[:end] in named for end in range(3, len(code))):
             found |= named.intersection(extended_codes(system, code))
         ranges = self._ranges[system].items()

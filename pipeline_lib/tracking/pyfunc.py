@@ -63,7 +63,7 @@ def save_pyfunc(predictor: Path, model: Model, folder: Path) -> None:
     )
     code = predictor.with_name("pipeline_lib")
     with as_file(files("pipeline_lib")) as package:
-        shutil.copytree(package, code, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(package, code, ignore=shutil.ignore_patterns("__pycache__", "py.typed"))
     mlflow.pyfunc.save_model(
         str(folder),
         loader_module=__name__,

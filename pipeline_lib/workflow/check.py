@@ -41,9 +41,12 @@ def _sample(source: Source) -> CleanedSource:
         partitions = source.resolve(stage_in_memory(partitions, population.encoding))
     schemas = outputs_of(spec) | {KEPT: spec.schema}
     batches = {name: [schema.empty_table()] for name, schema in schemas.items()}
-    for name, table in cleaned(spec, population, partitions, row_counts, SAMPLE_ROWS):
+    for name, table in cleaned(
+        spec, population, partitions + source.added(), row_counts, SAMPLE_ROWS
+    ):
         batches[name].append(table.cast(schemas[name]))
     require_usable(source, row_counts)
     row_counts.left_out |= source.left_out
     outputs = {name: dataset(tables) for name, tables in batches.items()}
+    outputs |= {name: dataset(derive(outputs)) for name, derive in source.derived.items()}
     return CleanedSource(row_counts.summary(), outputs, whole=row_counts.read.total() < SAMPLE_ROWS)

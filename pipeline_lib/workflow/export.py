@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 from pipeline_lib.errors import InputError
 from pipeline_lib.kinds.studies import Study
 from pipeline_lib.notes.corpus.dictionary import for_review
-from pipeline_lib.onset.cohorts.coverage import add_months
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath, write, write_parquet
 from pipeline_lib.workflow.build import build_populations, build_valid, require_population
@@ -37,10 +36,9 @@ def export_labels(
         raise InputError(f"MEDS needs whole numbers as ids, and '{population}' has others.")
 
     # MEDS lets a model see events at the prediction time itself, and our windows exclude their end.
-    gap = study.windows.prediction_months if study.design.type == "case_control" else 0
     days = pc.dictionary_encode(cohort["index_date"].combine_chunks())
     last_moments = [
-        datetime.combine(add_months(day, -gap), time()) - timedelta(microseconds=1)
+        datetime.combine((-study.gap).after(day), time()) - timedelta(microseconds=1)
         for day in days.dictionary.to_pylist()
     ]
     columns = [cohort["patient_id"], pa.array(last_moments).take(days.indices), cohort["label"]]

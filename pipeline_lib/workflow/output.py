@@ -6,7 +6,6 @@ from pathlib import Path, PurePath
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
@@ -14,6 +13,7 @@ from pipeline_lib.errors import InputError
 from pipeline_lib.kinds.studies import Study
 from pipeline_lib.readers.files import stored_files
 from pipeline_lib.readers.listing import list_files
+from pipeline_lib.readers.values import as_plain_text
 from pipeline_lib.runtime.storage import AnyPath, as_path, open_file, parquet_files, replacing
 from pipeline_lib.study.settings import is_location
 
@@ -63,18 +63,4 @@ def publish(parts: AnyPath, schema: pa.Schema, out: AnyPath) -> None:
         for part in parquet_files(parts):
             for batch in pq.ParquetFile(open_file(part)).iter_batches(columns=schema.names):
                 scores = pa.table(batch).cast(schema)
-                writer.write_table(_as_plain_text(scores) if as_csv else scores)
-
-
-def _as_plain_text(table: pa.Table) -> pa.Table:
-    """Puts ' before text that a spreadsheet would run as a formula. Negative ids are harmless."""
-
-    def guarded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        formula = pc.match_substring_regex(cells, r"^[=+\-@\t\r＝＋－＠]")
-        number = pc.match_substring_regex(cells, r"^-[0-9]+$")
-        return pc.if_else(
-            pc.and_not(formula, number), pc.binary_join_element_wise("'", cells, ""), cells
-        )
-
-    columns = [guarded(cells) if cells.type == pa.string() else cells for cells in table.columns]
-    return pa.table(columns, schema=table.schema)
+                writer.write_table(as_plain_text(scores) if as_csv else scores)

@@ -128,7 +128,8 @@ class _Notes:
 def build(study: NotesStudy, name: str, engine: Engine, as_of: date | None) -> dict[str, Table]:
     notes = _Notes(study, name, engine, as_of)
 
-    training = notes if name == study.development else replace(notes, name=study.development)
+    is_mined_elsewhere = study.dictionary.mine and name != study.development
+    training = replace(notes, name=study.development) if is_mined_elsewhere else notes
     records, dictionary = notes.records, build_dictionary(study.dictionary, engine, training)
     terms = sorted(dictionary.read(["term"])["term"].to_pylist())
     if not find_spec(study.segmenter):

@@ -1,9 +1,10 @@
 """Who was left out of a cohort, and by which rule."""
 
+import pyarrow as pa
 from tabulate import tabulate
 
 from pipeline_lib.privacy import as_text, masked, masked_count
-from pipeline_lib.readers.values import value_counts
+from pipeline_lib.readers.values import as_plain_text, value_counts
 from pipeline_lib.runtime.storage import AnyPath, read_parquet, write
 from pipeline_lib.runtime.tables import Summary, Table, Tables
 
@@ -16,12 +17,11 @@ def count_attrition(candidates: AnyPath, rules: list[str]) -> Summary:
     groups = dict(
         sorted(value_counts(everyone.filter(everyone["excluded"].is_null())["group"]).items())
     )
-    lines = [f"excluded,{rule},{count}" for rule, count in excluded.items()]
-    lines += [f"in the cohort,{group},{count}" for group, count in groups.items()]
-    write(
-        candidates.with_name("attrition.csv"),
-        "\n".join(["status,reason,count", *lines, ""]).encode(),
-    )
+    lines = [("excluded", rule, count) for rule, count in excluded.items()]
+    lines += [("in the cohort", group, count) for group, count in groups.items()]
+    table = pa.table(list(zip(*lines, strict=True)), ["status", "reason", "count"])
+    text = as_plain_text(table).to_pandas().to_csv(index=False, lineterminator="\n")
+    write(candidates.with_name("attrition.csv"), text.encode())
     return {"candidates": len(everyone), "excluded": excluded, "groups": groups}
 
 
@@ -29,8 +29,11 @@ def attrition_steps(cohort: Table) -> list[tuple[str, str, str]]:
     """A sign, a text and a count for each step, with small counts masked."""
     summary, days = masked(cohort.summary), cohort.summary.get("index_dates", [])
     when = f"on {days[0]}" if len(days) == 1 else f"on each of {len(days)} index dates"
+    everyone = f"patients {when if days else '(case-control)'}"
+    if "labelled" in summary and not days:
+        everyone = "index dates of patients"
     steps = [
-        ("", f"patients {when if days else '(case-control)'}", summary["candidates"]),
+        ("", everyone, summary["candidates"]),
         *(("-", rule, count) for rule, count in summary["excluded"].items()),
         ("", "in the cohort", masked_count(cohort.rows)),
         *(("=", group, count) for group, count in summary["groups"].items()),

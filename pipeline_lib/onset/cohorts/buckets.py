@@ -11,13 +11,12 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from pipeline_lib.runtime.engines import Engine
-from pipeline_lib.runtime.tables import Summary, Table
+from pipeline_lib.runtime.tables import Table
 
 
-def event_buckets(engine: Engine, people: Table, events: Table, cohort: Summary) -> list[Column]:
-    passes = len(cohort.get("index_dates", [])) or 1
-    count = math.ceil(passes * events.rows / engine.MAX_EVENTS)
-    return id_ranges(people, count)
+def event_buckets(engine: Engine, people: Table, events: float) -> list[Column]:
+    """`events` counts each once for each index date of its patient."""
+    return id_ranges(people, math.ceil(events / engine.MAX_EVENTS))
 
 
 def id_ranges(people: Table, count: int) -> list[Column]:

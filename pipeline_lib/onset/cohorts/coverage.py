@@ -1,6 +1,5 @@
-"""Month arithmetic, the span in which a population's records are complete, and index dates."""
+"""The span in which a population's records are complete, and the index dates that fit in it."""
 
-from calendar import monthrange
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +13,8 @@ from pipeline_lib.onset.cohorts import thin_months
 from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.readers.dates import REAL_YEARS
 from pipeline_lib.runtime.tables import Summary
-from pipeline_lib.study.onset import OnsetPopulation
+from pipeline_lib.study.coded_records import OnsetPopulation
+from pipeline_lib.study.spans import Span, add_months
 from pipeline_lib.terminology.codes import DIAGNOSES
 
 DAY = timedelta(days=1)
@@ -25,17 +25,11 @@ DAYS_TO_JUDGE = 10
 PATIENTS_TO_JUDGE = 50
 
 
-def add_months(day: date, months: int) -> date:
-    """Clamped to the month's end, as Spark's add_months is."""
-    year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
-    return date(year, month + 1, min(day.day, monthrange(year, month + 1)[1]))
-
-
 @dataclass(frozen=True)
 class Coverage:
     start: date
     end: date
-    last_plausible: date  # later events are strays, and nobody's last encounter
+    last_plausible: date  # later events are outliers, and nobody's last encounter
     hidden_from: date | None  # the first day with events that the as-of date hides
     outlying_events: int
     slack: timedelta  # how far a window may overhang: sparse data says little about its own ends
@@ -57,18 +51,26 @@ class Coverage:
             )
         return None
 
+    @property
+    def thin_spans(self) -> list[tuple[date, date]]:
+        """The first day of each run of thin months, and the day after it."""
+        return [(run[0], add_months(run[-1], 1)) for run in _runs(self.thin)]
+
     def __str__(self) -> str:
-        strays = (
-            f", apart from {self.outlying_events:,} stray dates" if self.outlying_events else ""
-        )
+        count = self.outlying_events
+        outliers = f", apart from {count:,} outlying dates" if count else ""
         thin = f"; too few events in {_in_words(self.thin)}" if self.thin else ""
-        return f"{self.start} to {self.end}{strays}{thin}"
+        return f"{self.start} to {self.end}{outliers}{thin}"
+
+
+def _runs(months: Sequence[date]) -> list[list[date]]:
+    runs = groupby(enumerate(months), lambda pair: add_months(pair[1], -pair[0]))
+    return [[month for _, month in run] for _, run in runs]
 
 
 def _in_words(months: Sequence[date]) -> str:
     """Each month, but only the ends of a run of over a year."""
-    runs = groupby(enumerate(months), lambda pair: add_months(pair[1], -pair[0]))
-    named = [[f"{month:%Y-%m}" for _, month in run] for _, run in runs]
+    named = [[f"{month:%Y-%m}" for month in run] for run in _runs(months)]
     return ", ".join(", ".join(r) if len(r) <= 12 else f"{r[0]} to {r[-1]}" for r in named)
 
 
@@ -180,25 +182,23 @@ def index_dates(study: OnsetStudy, coverage: Coverage) -> list[date]:
     """As stated, or else the latest date whose outcome can be followed and confirmed."""
     if study.design.dates:
         return sorted(set(study.design.dates))
-    windows, confirm = study.windows, study.outcome.confirm
-    latest = _latest_date(coverage, windows.prediction_months + confirm.within_months)
+    windows, outcome = study.windows, study.outcome
+    # An outcome of one criterion keeps its date whether or not it needs confirming.
+    is_plain = not (outcome.any or outcome.repeats or outcome.death)
+    spare = Span(outcome.confirm.within_months) if is_plain else outcome.confirmation
+    latest = _latest_date(coverage, windows.prediction + spare)
     # Short records leave no room for a confirmation, and the study may need none.
-    choices = [latest, _latest_date(coverage, follow_up_months(study))]
-    earliest = add_months(coverage.start - coverage.slack, windows.observation_months)
+    choices = [latest, _latest_date(coverage, study.follow_up)]
+    earliest = windows.observation.after(coverage.start - coverage.slack)
     return [next((day for day in choices if day >= earliest), latest)]
 
 
-def _latest_date(coverage: Coverage, months: int) -> date:
-    latest = add_months(coverage.end + DAY, -months)
-    while add_months(latest + DAY, months) <= coverage.end + DAY:
+def _latest_date(coverage: Coverage, follow_up: Span) -> date:
+    limit = coverage.end + DAY
+    latest = (-follow_up).after(limit) - 4 * DAY  # months differ in length
+    while follow_up.after(latest + DAY) <= limit:
         latest += DAY
     return latest
-
-
-def follow_up_months(study: OnsetStudy) -> int:
-    """From the index date until every label is known."""
-    confirm = study.outcome.confirm
-    return study.windows.prediction_months + confirm.within_months * (confirm.encounters > 1)
 
 
 def uncovered(
@@ -207,8 +207,8 @@ def uncovered(
     """The first fault of any of these days' windows."""
     faults = (
         coverage.fault(
-            add_months(day, -study.windows.observation_months),
-            add_months(day, follow_up_months(study) if labelled else 0),
+            (-study.windows.observation).after(day),
+            study.follow_up.after(day) if labelled else day,
             f"The {'index' if labelled else 'as-of'} date {day}",
         )
         for day in days

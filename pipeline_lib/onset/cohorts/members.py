@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_lib.onset.cohorts.designs import LOST, NON_CASE
 from pipeline_lib.onset.cohorts.follow_up import censoring_weights
+from pipeline_lib.onset.cohorts.groups import LOST, NON_CASE
 from pipeline_lib.readers.values import to_mask
 from pipeline_lib.runtime.storage import AnyPath, parquet_files, read_parquet, write_parquet
 

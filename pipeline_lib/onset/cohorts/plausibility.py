@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from pyarrow.dataset import Dataset
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.onset.cohorts.coverage import add_months
 from pipeline_lib.readers.dates import REAL_YEARS, has_short_years
 from pipeline_lib.readers.values import rebatched, to_mask
 from pipeline_lib.sources.ingest.cleaning import DROPPED, KEPT, CleanedSource
@@ -20,6 +19,7 @@ from pipeline_lib.sources.tables.events import SEEN
 from pipeline_lib.sources.tables.merge import real_deaths
 from pipeline_lib.sources.validation import schema
 from pipeline_lib.study.base import Population
+from pipeline_lib.study.spans import add_months
 
 # Care begins before a birth, and results and bills go on for a while after a death.
 YEAR = timedelta(days=366)
@@ -151,6 +151,6 @@ def periods_end_at_visits(enrolment: pa.Table) -> bool:
     """Most of those enrolled in the last year stay to one last day. Last visits are scattered."""
     ends = enrolment.group_by("patient_id").aggregate([("end_date", "max")])["end_date_max"]
     days = ends.cast(pa.int32()).to_numpy()
-    # Not the very last, which may be a stray.
+    # Not the very last, which may be an outlier.
     recent = days[days > np.quantile(days, 0.95, method="lower") - YEAR.days]
     return bool(np.unique(recent, return_counts=True)[1].max() < len(recent) / 2)

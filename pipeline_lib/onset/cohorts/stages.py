@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -13,36 +13,46 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.onset.cohorts import designs
+from pipeline_lib.onset.cohorts import designs, groups
 from pipeline_lib.onset.cohorts.attrition import attrition_table, count_attrition
 from pipeline_lib.onset.cohorts.buckets import event_buckets
+from pipeline_lib.onset.cohorts.code_review import unconfirmed
 from pipeline_lib.onset.cohorts.coverage import (
     DAY,
     Coverage,
-    add_months,
     coverage_of,
-    follow_up_months,
     index_dates,
     uncovered,
 )
+from pipeline_lib.onset.cohorts.index_dates import (
+    CalendarDates,
+    IndexDates,
+    ListedDates,
+    days_after,
+    shifted,
+)
 from pipeline_lib.onset.cohorts.members import write_members
-from pipeline_lib.onset.cohorts.outcome_review import OutcomeReview, unconfirmed
 from pipeline_lib.onset.cohorts.plausibility import (
     PatientReview,
     periods_end_at_visits,
     review_patients,
 )
-from pipeline_lib.onset.features.counts import features_for, slice_counts
+from pipeline_lib.onset.cohorts.records import Records
+from pipeline_lib.onset.cohorts.review import EventsReview
+from pipeline_lib.onset.features.stage import counts_stage
 from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.privacy import masked_count
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath
 from pipeline_lib.runtime.tables import Summary, Table, Tables, publish_table
 from pipeline_lib.sources.formats.registry import coded_sources
-from pipeline_lib.sources.ingest.row_counts import FEW_ROWS
+from pipeline_lib.sources.ingest.row_counts import FEW_ROWS, tolerable
 from pipeline_lib.sources.ingest.stage import ingest, open_cleaned
+from pipeline_lib.sources.source import Source
 from pipeline_lib.sources.tables.events import EVENTS
+from pipeline_lib.sources.tables.index_dates import INDEX_DATES, index_dates_source
 from pipeline_lib.sources.tables.people import PATIENTS
+from pipeline_lib.study.spans import Span
 from pipeline_lib.training.splits import out_of_period, split_of
 
 log = logging.getLogger(__name__)
@@ -51,28 +61,33 @@ LATE_LABEL = "training label not known before the test period"
 PROSPECTIVE = "prospective_"
 NOBODY_FOLLOWED = (
     "Every enrolment ends before the prediction window does, so no risk over that window can be "
-    "estimated. Choose an earlier index date or a shorter `windows.prediction_months`."
+    "estimated. Choose an earlier index date or a shorter prediction window."
 )
+
+
+def sources_of(study: OnsetStudy, name: str) -> list[Source]:
+    population = study.populations[name]
+    files = study.design.cohort and (population.cohort or study.design.cohort)
+    return coded_sources(population) + ([index_dates_source(files, population)] if files else [])
 
 
 def ingest_population(
     study: OnsetStudy, name: str, engine: Engine, as_of: date | None
 ) -> tuple[dict[str, Table], Coverage]:
     population = study.populations[name]
-    ingested = {source.spec.name: ingest(source, engine) for source in coded_sources(population)}
+    ingested = {source.spec.name: ingest(source, engine) for source in sources_of(study, name)}
     events, patients = ingested["events"].summary, ingested["patients"].rows
     return ingested, coverage_of(population, events, patients, as_of)
 
 
 def build(study: OnsetStudy, name: str, engine: Engine, as_of: date | None) -> dict[str, Table]:
-    population = study.populations[name]
     ingested, coverage = ingest_population(study, name, engine, as_of)
     log.info("  coverage: %s", coverage)
 
     stages = _Stages(study, name, engine, ingested, coverage)
-    if population.role == "scoring":
-        return ingested | stages.prospective([as_of or coverage.end + DAY], labelled=False)
-    tables = stages.prospective(index_dates(study, coverage), labelled=True)
+    if not stages.labelled:
+        return ingested | stages.for_scoring(as_of or coverage.end + DAY)
+    tables = stages.prospective()
     if study.design.type == "case_control":
         renamed = {PROSPECTIVE + key: table for key, table in tables.items()}
         tables = stages.case_control() | renamed
@@ -87,32 +102,85 @@ class _Stages:
     ingested: dict[str, Table]
     coverage: Coverage
 
-    def prospective(self, days: list[date], labelled: bool) -> dict[str, Table]:
-        fault = uncovered(self.study, self.coverage, days, labelled)
-        facts = {"index_dates": days, "labelled": labelled, "uncovered": fault}
-        last_day = None
-        if labelled and "enrolment" in self.ingested:
-            last_day = min(self.coverage.end, add_months(days[-1], follow_up_months(self.study)))
-        return self._cohort_and_counts(
-            lambda records: designs.prospective(
-                replace(records, last_day=last_day), self.study, days, labelled
-            ),
-            facts | {"followed_to": last_day},
-            gap_months=0,
+    @property
+    def labelled(self) -> bool:
+        return self.study.populations[self.name].role != "scoring"
+
+    def prospective(self) -> dict[str, Table]:
+        study, coverage = self.study, self.coverage
+        if study.design.is_listed:
+            return self._prospective({"followed_to": coverage.end}, self._listed_dates)
+        days = index_dates(study, coverage)
+        last_day = min(coverage.end, study.follow_up.after(days[-1]))
+        facts = {
+            "index_dates": days,
+            "uncovered": uncovered(study, coverage, days, True),
+            "followed_to": last_day if "enrolment" in self.ingested else None,
+        }
+        return self._prospective(facts, lambda _: CalendarDates(days))
+
+    def for_scoring(self, day: date) -> dict[str, Table]:
+        facts: Summary = {
+            "as_of": day,
+            "uncovered": uncovered(self.study, self.coverage, [day], False),
+        }
+        if not self.study.design.is_listed:
+            return self._prospective(facts | {"index_dates": [day]}, lambda _: CalendarDates([day]))
+        window = self.study.windows.prediction
+        return self._prospective(
+            facts, lambda folder: self._listed_dates(folder).open_on(day, window)
         )
+
+    def _prospective(
+        self, facts: dict[str, Any], dates: Callable[[AnyPath], IndexDates]
+    ) -> dict[str, Table]:
+        # A calendar date that does not fit the coverage is a mistake; a patient's own is left out.
+        coverage = self.coverage if self.study.design.is_listed else None
+
+        def parts(folder: AnyPath) -> list[designs.Candidates]:
+            records, index = (
+                replace(self._records, last_day=facts.get("followed_to")),
+                dates(folder),
+            )
+            return [
+                designs.prospective(
+                    records.where(one), self.study, index.where(one), self.labelled, coverage
+                )
+                for one in self._buckets(len(facts.get("index_dates", [None])))
+            ]
+
+        span = coverage and [coverage.start, coverage.end, coverage.thin]
+        return self._cohort_and_counts(parts, facts | {"labelled": self.labelled}, Span(), span)
 
     def case_control(self) -> dict[str, Table]:
         coverage = self.coverage
         fault = coverage.fault(coverage.start, coverage.end + DAY, "The case-control design")
         return self._cohort_and_counts(
-            lambda records: designs.case_control(records, self.study, coverage),
+            lambda _: [
+                designs.case_control(self._records.where(one), self.study, coverage)
+                for one in self._buckets(1)
+            ],
             {"first_day": coverage.start, "last_day": coverage.last_plausible, "uncovered": fault},
-            gap_months=self.study.windows.prediction_months,
+            self.study.gap,
         )
 
+    def _buckets(self, passes: int) -> list[Column]:
+        return event_buckets(
+            self.engine, self.ingested["patients"], passes * self.ingested["events"].rows
+        )
+
+    def _listed_dates(self, cohort: AnyPath) -> ListedDates:
+        if not (criterion := self.study.design.after):
+            return ListedDates(self.engine.read(self.ingested[INDEX_DATES].path))
+        # Written down, since several joins read them and Sail caches nothing.
+        self.engine.write(
+            days_after(self._records, criterion), folder := cohort.with_name(INDEX_DATES)
+        )
+        return ListedDates(self.engine.read(folder))
+
     @cached_property
-    def _outcome(self) -> OutcomeReview:
-        review = OutcomeReview(self.study.outcome, open_cleaned(self.ingested["events"], EVENTS))
+    def _review(self) -> EventsReview:
+        review = EventsReview(self.study, open_cleaned(self.ingested["events"], EVENTS))
         review.require_none_lost()
         return review
 
@@ -120,20 +188,21 @@ class _Stages:
     def _patients(self) -> PatientReview:
         patients, population = self.ingested["patients"], self.study.populations[self.name]
         rows = open_cleaned(patients, PATIENTS)
-        return review_patients(patients.read(), rows, self._outcome.events, population)
+        return review_patients(patients.read(), rows, self._review.events, population)
 
-    def _records(self) -> designs.Records:
-        undated, corrections = self._outcome.undated(), self._patients.corrections
+    @cached_property
+    def _records(self) -> Records:
+        undated, corrections = self._review.undated(), self._patients.corrections
         frames = {name: self.engine.read(table.path) for name, table in self.ingested.items()}
         if hidden_from := self.coverage.hidden_from:
             frames["events"] = frames["events"].where(F.col("date") < F.lit(hidden_from))
             earliest = pc.field("earliest")
             undated = undated.filter(earliest.is_null() | (earliest < hidden_from))
-        records = designs.Records(
+        records = Records(
             frames["patients"],
             frames["events"],
+            self._review.codings,
             frames.get("enrolment"),
-            self._outcome.matched,
             self._frame(undated),
             self._frame(corrections),
         )
@@ -145,50 +214,56 @@ class _Stages:
     def _frame(self, table: pa.Table) -> DataFrame | None:
         return self.engine.spark.createDataFrame(table) if len(table) else None
 
-    def _problems(self, groups: dict[str, int]) -> list[str]:
-        """Reasons why the labels would be wrong."""
-        if self.study.populations[self.name].role == "scoring":
-            return []
-        cases = groups.get(designs.CASE, 0)
-        onsets = cases + groups.get(designs.UNCONFIRMED, 0)
-        seldom = unconfirmed(self.study.outcome, onsets, cases) if onsets > FEW_ROWS else None
-        return [*self._outcome.omissions(), *filter(None, [seldom])]
+    def _problems(self, attrition: Summary) -> list[str]:
+        """Reasons why the members or their labels would be wrong."""
+        study, population = self.study, self.study.populations[self.name]
+        problems = self._review.problems(self.labelled)
+        cases = attrition["groups"].get(groups.CASE, 0)
+        onsets = cases + attrition["groups"].get(groups.UNCONFIRMED, 0)
+        if onsets > FEW_ROWS and (seldom := unconfirmed(study.outcome, onsets, cases)):
+            problems.append(seldom)
+        # One table may hold the members of several populations.
+        is_its_own = population.cohort or len(study.populations) == 1
+        unknown, rows = (
+            attrition["excluded"].get(designs.UNKNOWN_MEMBER, 0),
+            attrition["candidates"],
+        )
+        if is_its_own and not tolerable(unknown, rows - unknown, population.max_dropped):
+            problems.append(
+                f"{unknown:,} of the cohort table's {rows:,} rows are of ids that are not among "
+                "the patients. Look for another spelling of the id, or raise `max_dropped`."
+            )
+        return problems
 
-    def _reaches_the_test_period(self, split: Column, days: list[date] | None) -> Column:
+    def _reaches_the_test_period(self, split: Column, days: list[date], gap: Span) -> Column:
         """True of a training row whose label a model of that time could not have had."""
         if (test_from := self.study.split.test_from) is None:
             return F.lit(False)
-        # A case-control cohort has no `days`, and its index dates lie at the end of the window.
-        window = self.study.windows.prediction_months
-        ends = F.add_months("index_date", window if days else 0)
-        confirmed = F.add_months(
-            "index_date", follow_up_months(self.study) - (0 if days else window)
-        )
-        first_test_day = min((day for day in days or [] if day >= test_from), default=test_from)
-        late = (ends > F.lit(test_from)) | (confirmed > F.lit(first_test_day))
+        # With a gap, the index date lies at the end of the prediction window.
+        window = Span() if gap else self.study.windows.prediction
+        first_test_day = min((day for day in days if day >= test_from), default=test_from)
+        confirmed = shifted(window + self.study.outcome.confirmation)
+        late = (shifted(window) > F.lit(test_from)) | (confirmed > F.lit(first_test_day))
         return split.isin("train", "validation") & late
 
     def _cohort_and_counts(
         self,
-        design: Callable[[designs.Records], designs.Candidates],
+        design: Callable[[AnyPath], list[designs.Candidates]],
         facts: dict[str, Any],
-        gap_months: int,
+        gap: Span,
+        further_inputs: Any = None,
     ) -> dict[str, Table]:
         study, engine, role = self.study, self.engine, self.study.populations[self.name].role
 
         def write_cohort(folder: AnyPath) -> Summary:
-            records, everyone = self._records(), folder.with_name("candidates")
+            parts, everyone = design(folder), folder.with_name("candidates")
             split = split_of(F.col("patient_id"), study.split, role)
-            untimely = out_of_period(split, F.col("index_date"), study.split)
+            late = self._reaches_the_test_period(split, facts.get("index_dates", []), gap)
             excluded = F.coalesce(
                 "excluded",
-                F.when(untimely, OUT_OF_PERIOD),
-                F.when(self._reaches_the_test_period(split, facts.get("index_dates")), LATE_LABEL),
+                F.when(out_of_period(split, F.col("index_date"), study.split), OUT_OF_PERIOD),
+                F.when(late, LATE_LABEL),
             )
-            buckets = event_buckets(
-                engine, self.ingested["patients"], self.ingested["events"], facts
-            )
-            parts = [design(records.where(bucket)) for bucket in buckets]
             columns = {"excluded": excluded, "split": split}
             engine.write_parts([part.frame.withColumns(columns) for part in parts], everyone)
             estimable = write_members(everyone, folder)
@@ -196,34 +271,40 @@ class _Stages:
             attrition = count_attrition(
                 everyone, parts[0].rules + ([OUT_OF_PERIOD, LATE_LABEL] if by_time else [])
             )
-            problems = self._problems(attrition["groups"]) + (
-                [] if estimable else [NOBODY_FOLLOWED]
-            )
-            return facts | attrition | {"doubts": problems, "implausible": self._patients.counts}
+            review = {
+                "problems": self._problems(attrition) + ([] if estimable else [NOBODY_FOLLOWED]),
+                "notes": self._review.notes(),
+                "units": self._review.criteria.units(),
+                "implausible": self._patients.counts,
+            }
+            return facts | attrition | review
 
         inputs = [
             [table.fingerprint for table in self.ingested.values()],
-            [
-                facts,
-                self.coverage.hidden_from,
-                role,
-                role == "development" and study.split.membership,
-            ],
-            [study.outcome, study.eligibility, study.windows.model_dump(exclude={"slice_months"})],
+            [facts, further_inputs, self.coverage.hidden_from],
+            [role, role == "development" and study.split.membership],
+            [study.outcome, study.eligibility, study.design.after],
+            study.windows.model_dump(exclude={"slice_months"}),
         ]
         cohort = publish_table(engine.workspace, "cohort", inputs, write_cohort)
         for what, count in cohort.summary["implausible"].items():
             if count:
                 log.warning("  warning: patients %s: %s", what, masked_count(count))
+        for note in cohort.summary["notes"]:
+            log.warning("  note: %s", note)
         # The tables can still be looked at; training and scoring refuse them.
         for fault in problems_of(cohort):
             log.warning("  warning: %s", fault)
         if not cohort.rows:
-            remedy = facts.get("uncovered") or "Loosen the rule that excludes most."
+            remedy = next(iter(problems_of(cohort)), "Loosen the rule that excludes most.")
+            if not cohort.summary["candidates"]:
+                remedy = "Nobody has an index date" + (
+                    "." if self.labelled else " whose window is still open."
+                )
             raise InputError(
                 f"The cohort of '{self.name}' is empty. {remedy}\n{attrition_table(cohort)}"
             )
-        counts = counts_stage(study, engine, cohort, self.ingested["events"], gap_months)
+        counts = counts_stage(study, engine, cohort, self.ingested["events"], gap)
         return {"cohort": cohort, "counts": counts}
 
 
@@ -233,29 +314,4 @@ def deployed_prefix(tables: Tables) -> str:
 
 
 def problems_of(table: Table) -> list[str]:
-    return list(filter(None, [table.summary.get("uncovered"), *table.summary.get("doubts", [])]))
-
-
-def counts_stage(
-    study: OnsetStudy, engine: Engine, cohort: Table, events: Table, gap_months: int
-) -> Table:
-    """The window ends before the index date, so the as-of date has nothing to hide in it."""
-
-    def write(folder: AnyPath) -> Summary:
-        # Implied by the join, but stated so that the scan can skip most events.
-        span = pc.min_max(cohort.read(["index_date"])["index_date"]).as_py()
-        start = add_months(span["min"], -gap_months - study.windows.observation_months)
-        recent = engine.read(events.path).where(F.col("date").between(start, span["max"]))
-        members = engine.read(cohort.path)
-        last_icd9 = max(events.summary["months"].get("ICD9CM", []), default="")
-        features = features_for(study.features, has_icd9=last_icd9 >= f"{start:%Y-%m}")
-        count = partial(
-            slice_counts, windows=study.windows, features=features, gap_months=gap_months
-        )
-        buckets = event_buckets(engine, cohort, events, cohort.summary)
-        parts = [count(members.where(bucket), recent.where(bucket)) for bucket in buckets]
-        engine.write_parts(parts, folder)
-        return {}
-
-    inputs = [cohort.fingerprint, study.windows, study.features.codes, study.features.respelt]
-    return publish_table(engine.workspace, "counts", inputs, write)
+    return list(filter(None, [table.summary.get("uncovered"), *table.summary.get("problems", [])]))

@@ -16,6 +16,7 @@ from pipeline_lib.onset.features.counts import with_tokens
 from pipeline_lib.onset.features.vocabulary import Vocabulary
 from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.terminology import icd
+from pipeline_lib.terminology.codes import with_dot
 
 MAX_CODES = 3
 Entry = Mapping[str, Any]
@@ -30,10 +31,10 @@ def own_codes(cohort: DataFrame, events: DataFrame, study: OnsetStudy) -> DataFr
         .join(events.select("patient_id", "date", "system", "code"), "patient_id", "inner")
         .where((day >= F.add_months(index, -study.windows.observation_months)) & (day < index))
         .distinct()
-        .groupBy("patient_id", "system", "code")
+        .groupBy("patient_id", "index_date", "system", "code")
         .agg(F.count("*").alias("days"), F.max(day).cast("string").alias("last_day"))
         .transform(with_tokens, study.features)
-        .groupBy("patient_id")
+        .groupBy("patient_id", "index_date")
         .agg(F.collect_list(entry).alias("codes"))
     )
 
@@ -71,6 +72,4 @@ def _detail(entry: Entry) -> str:
 @cache
 def _titled(full: str) -> str:
     system, _, code = full.partition(":")
-    dot = {"ICD10CM": 3, "ICD9CM": 3 + code.startswith("E"), "ICD9Proc": 2}.get(system, len(code))
-    written = f"{code[:dot]}.{code[dot:]}".removesuffix(".")
-    return f"{written} {icd.describe(system, code) or ''}".strip()
+    return f"{with_dot(system, code)} {icd.describe(system, code) or ''}".strip()

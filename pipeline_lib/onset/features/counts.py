@@ -7,8 +7,10 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pipeline_lib.onset.cohorts.distinct_days import days_within
+from pipeline_lib.onset.cohorts.index_dates import shifted
 from pipeline_lib.runtime.expressions import tree_reduce
 from pipeline_lib.study.onset import Features, Windows
+from pipeline_lib.study.spans import Span
 from pipeline_lib.terminology import icd
 
 
@@ -55,11 +57,11 @@ def with_tokens(events: DataFrame, features: Features) -> DataFrame:
 
 
 def slice_counts(
-    cohort: DataFrame, events: DataFrame, windows: Windows, features: Features, gap_months: int = 0
+    cohort: DataFrame, events: DataFrame, windows: Windows, features: Features, gap: Span
 ) -> DataFrame:
-    """`gap_months` lie between the end of the observation window and the index date."""
-    offsets = range(-gap_months - windows.observation_months, 1 - gap_months, windows.slice_months)
-    edges = {f"edge{at}": F.add_months("index_date", months) for at, months in enumerate(offsets)}
+    """The `gap` lies between the end of the observation window and the index date."""
+    offsets = range(-windows.observation_months, 1, windows.slice_months)
+    edges = {f"edge{at}": shifted(Span(months) + -gap) for at, months in enumerate(offsets)}
     first, *inner, last = map(F.col, edges)
     day = F.col("date")
     slice_number = tree_reduce(add, [F.lit(0), *((day >= edge).cast("int") for edge in inner)])

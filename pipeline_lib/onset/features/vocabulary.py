@@ -56,6 +56,10 @@ class Vocabulary(Encoder[Histories]):
     descriptions: dict[str, str]
     prevalences: list[float]  # the share of training patients who have each token
     classes: list[str] = field(default_factory=lambda: ["no onset", "onset"])
+    # By a criterion's place in the study: the unit of its values if it names none, and the codes
+    # that it picked by way of a concept, which raw records do not have.
+    units: dict[str, str] = field(default_factory=dict)
+    implied_codes: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
 
     def name(self, token: int) -> str:
         return f"{self.tokens[token]} {self.descriptions.get(self.tokens[token], '')}".strip()

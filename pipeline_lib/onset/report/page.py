@@ -1,5 +1,6 @@
 """An onset study's report."""
 
+from pipeline_lib.onset.question import question_in_words
 from pipeline_lib.onset.report import OnsetResults, explanations, performance, populations
 from pipeline_lib.report.results import Figures, Report
 
@@ -8,11 +9,14 @@ METRICS = ["auroc", "auprc", "prevalence", "brier", "calibration_slope", "observ
 
 def report(results: OnsetResults) -> Report:
     figures: Figures = {}
+    study = results.model.study
     page = results.render(
         "onset/report/templates/run.html",
         METRICS,
         version=results.version,
-        windows_chart=populations.windows_chart(results.model.study),
+        question=question_in_words(study.outcome, study.design, study.windows, study.eligibility),
+        codes=populations.codes(study),
+        windows_chart=populations.windows_chart(study),
         attrition=populations.attrition(results),
         has_enrolment={name: "enrolment" in tables for name, tables in results.tables.items()},
         description=populations.description(results),

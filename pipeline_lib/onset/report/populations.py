@@ -11,6 +11,7 @@ from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.onset.cohorts.attrition import attrition_steps
 from pipeline_lib.onset.cohorts.stages import deployed_prefix
 from pipeline_lib.onset.features.histories import Histories
+from pipeline_lib.onset.question import pattern_in_words
 from pipeline_lib.onset.report import OnsetResults
 from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.privacy import SMALL_COUNT, is_small_count, rounded_parts
@@ -24,6 +25,14 @@ class UnknownCodes(NamedTuple):
     shifts: list[list[str]]  # the codes whose prevalence differs most from that in training
 
 
+def codes(study: OnsetStudy) -> list[list[str]]:
+    return [
+        [criterion.name or place, system, " ".join(pattern_in_words(system, p) for p in patterns)]
+        for place, criterion in study.criteria.items()
+        for system, patterns in criterion.patterns.items()
+    ]
+
+
 def windows_chart(study: OnsetStudy) -> Markup:
     return plot(
         lambda axes: _draw_windows(axes, study), 9, 0.7, xlabel="months from the index date"
@@ -32,18 +41,19 @@ def windows_chart(study: OnsetStudy) -> Markup:
 
 def _draw_windows(axes: Axes, study: OnsetStudy) -> None:
     windows = study.windows
+    buffer, prediction = (round(span.in_months, 1) for span in (windows.buffer, windows.prediction))
     starts = range(-windows.observation_months, 0, windows.slice_months)
-    spans = [
+    spans: list[tuple[float, float, str, str]] = [
         (start, start + windows.slice_months, f"slice {at}", COLOURS[0])
         for at, start in enumerate(starts)
     ]
     spans += [
-        (0, windows.buffer_months, "buffer", GREY),
-        (windows.buffer_months, windows.prediction_months, "onset counts here", COLOURS[1]),
+        (0, buffer, "buffer", GREY),
+        (buffer, prediction, "outcome counts here", COLOURS[1]),
     ]
     for start, end, name, colour in spans:
         axes.barh(0, end - start, left=start, color=colour, edgecolor="white")
-        if end - start > (windows.observation_months + windows.prediction_months) / 16:
+        if end - start > (windows.observation_months + prediction) / 16:
             axes.text((start + end) / 2, 0, name, ha="center", va="center", color="white")
     axes.set(yticks=[], xticks=sorted({edge for span in spans for edge in span[:2]}))
     axes.spines["left"].set_visible(False)

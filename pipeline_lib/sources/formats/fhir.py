@@ -1,4 +1,4 @@
-"""FHIR R4, as bulk NDJSON or as bundles: Patient, Encounter, Condition and Procedure."""
+"""FHIR R4, as bulk NDJSON or as bundles."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,32 +14,25 @@ from pipeline_lib.readers.files import JSON_LINES, File, suffix_of
 from pipeline_lib.readers.json_lines import NOT_JSON
 from pipeline_lib.readers.listing import list_files
 from pipeline_lib.readers.reader import LINE
-from pipeline_lib.sources.formats.fhir_files import Entry, entries, every, get, text
-from pipeline_lib.sources.formats.fhir_history import Amendments, amendments_of, key_of
+from pipeline_lib.sources.formats.fhir_files import Entry, entries
+from pipeline_lib.sources.formats.fhir_history import Amendments, amendments_of
+from pipeline_lib.sources.formats.fhir_resources import DATES, rows_of
 from pipeline_lib.sources.source import Partition, RawBatch, Source
-from pipeline_lib.sources.tables.events import FHIR_EVENTS, SUSPECTED
+from pipeline_lib.sources.tables.details import DETAILS
+from pipeline_lib.sources.tables.events import EVENTS, SUSPECTED, events_spec
 from pipeline_lib.sources.tables.people import PATIENTS
-from pipeline_lib.sources.validation import RETRACTED, TableSpec, schema
-from pipeline_lib.study.onset import OnsetPopulation
-from pipeline_lib.terminology.codes import normalise_system
+from pipeline_lib.sources.validation import TableSpec, schema
+from pipeline_lib.study.coded_records import OnsetPopulation
 
-RACES = {"2106-3": "white", "2054-5": "black", "2028-9": "asian", "1002-5": "native"}
-NEVER_HAPPENED = {"entered-in-error", "refuted", "cancelled", "planned", "not-done", "preparation"}
-NOT_ESTABLISHED = {"differential", "provisional", "unconfirmed"}
-# When it was recorded comes first: a model cannot know of a condition before that.
-DATES = {
-    "Condition": ["recordedDate", "onsetDateTime", "onsetPeriod.start"],
-    "Procedure": ["performedDateTime", "performedPeriod.start"],
-    "Encounter": ["period.start"],
-}
 _COLUMNS = {
     PATIENTS.name: PATIENTS.schema.names,
-    FHIR_EVENTS.name: ["patient_id", "date", "codings", SUSPECTED],
+    EVENTS.name: ["patient_id", "date", "codings", SUSPECTED, *DETAILS],
 }
 # One row for a resource of any kind. For each kind that is not read, one row has a `count`.
 RAW = schema(
     **dict.fromkeys(["file", "part", "problem", LINE, "kind", "id", "urn"], "str"),
     **dict.fromkeys(["updated", "version_id", "replaced_by", "encounter", "date"], "str"),
+    **dict.fromkeys(["medication", *DETAILS], "str"),
     **dict.fromkeys(PATIENTS.schema.names, "str"),
     **dict.fromkeys(["row", "count", "key"], "int64"),
     **dict.fromkeys(["deleted", SUSPECTED], "bool"),
@@ -60,13 +53,15 @@ def fhir_sources(population: OnsetPopulation) -> list[Source]:
     def source(spec: TableSpec, kinds: list[str]) -> Source:
         read = partial(_read, population.encoding, kinds, population.path or "")
         partitions = [Partition(str(file), partial(read, file)) for file in listing.files]
-        left_out = listing.left_out if spec is FHIR_EVENTS else {}
+        left_out = listing.left_out if spec.name == EVENTS.name else {}
         resolve = partial(_resolve, spec.name)
         return Source(
             spec, listing.files, "fhir", lambda: partitions, population, left_out, resolve
         )
 
-    return [source(PATIENTS, ["Patient"]), source(FHIR_EVENTS, ["Patient", *DATES])]
+    events = events_spec(population.settings, **{SUSPECTED: "bool"})
+    kinds = [kind for kind in DATES if kind not in (population.leave_out or [])]
+    return [source(PATIENTS, ["Patient"]), source(events, ["Patient", "Medication", *kinds])]
 
 
 def _read(encoding: str, kinds: list[str], export: str, file: File) -> Iterator[pa.Table]:
@@ -76,8 +71,10 @@ def _read(encoding: str, kinds: list[str], export: str, file: File) -> Iterator[
     def rows() -> Iterator[dict[str, Any]]:
         others: Counter[str] = Counter()
         for number, entry in entries(file, encoding, kinds, others):
-            found = {"problem": NOT_JSON, LINE: entry} if isinstance(entry, str) else _row(entry)
-            yield place | {"row": number, "deleted": False} | found
+            for row in (
+                rows_of(entry) if isinstance(entry, Entry) else [{"problem": NOT_JSON, LINE: entry}]
+            ):
+                yield place | {"row": number, "deleted": False} | row
         yield from (place | {"kind": kind, "count": count} for kind, count in others.items())
         yield place  # so that a file of no resources has a table too
 
@@ -96,7 +93,7 @@ def _resolve(table: str, batches: Sequence[RawBatch]) -> list[Partition]:
             unread[row["kind"]] += row["count"]
     left_out = {f"{kind} ({n:,})": "resource types that are not read" for kind, n in unread.items()}
     return [
-        Partition("", partial(iter, []), left_out if table == FHIR_EVENTS.name else {}),
+        Partition("", partial(iter, []), left_out if table == EVENTS.name else {}),
         *(Partition(part, partial(_current_rows, table, own)) for part, own in parts.items()),
     ]
 
@@ -104,89 +101,8 @@ def _resolve(table: str, batches: Sequence[RawBatch]) -> list[Partition]:
 def _current_rows(table: str, batches: list[tuple[RawBatch, Amendments]]) -> Iterator[pa.Table]:
     of_patient = pc.field("kind") == "Patient"
     # A broken line may have been of either table, and is counted once.
-    belongs = of_patient if table == PATIENTS.name else ~of_patient | of_patient.is_null()
+    of_event = ~pc.field("kind").isin(["Patient", "Medication"])
+    belongs = of_patient if table == PATIENTS.name else of_event
     for batch, amendments in batches:
         rows = amendments.apply(batch(None)).filter(belongs & ~pc.field("deleted"))
         yield rows.select(["file", "row", "problem", LINE, *_COLUMNS[table]])
-
-
-def _row(entry: Entry) -> dict[str, Any]:
-    resource = entry.resource
-    kind, id_ = resource["resourceType"], text(resource, "id")
-    identity = {
-        "kind": kind,
-        "id": id_,
-        "key": key_of(kind, id_),
-        "urn": entry.url if (entry.url or "").startswith("urn:") else None,
-        "updated": text(resource, "meta.lastUpdated"),
-        "version_id": text(resource, "meta.versionId"),
-        "deleted": entry.deleted,
-    }
-    if entry.deleted:
-        return identity
-    return identity | (_patient(entry) if kind == "Patient" else _event(entry))
-
-
-def _patient(entry: Entry) -> dict[str, Any]:
-    patient = entry.resource
-    races = [
-        get(part, "valueCoding")
-        for extension in every(patient, "extension")
-        if str(get(extension, "url")).endswith("us-core-race")
-        for part in every(extension, "extension")
-        if get(part, "url") == "ombCategory"
-    ]
-
-    def linked(how: str) -> list[str]:
-        links = [link for link in every(patient, "link") if get(link, "type") == how]
-        ids = (Entry(link, ids=entry.ids).id_at("other.reference", "Patient") for link in links)
-        return list(filter(None, ids))
-
-    died = text(patient, "deceasedDateTime")
-    return {
-        "problem": "dead, with no date" if patient.get("deceasedBoolean") and not died else None,
-        "patient_id": text(patient, "id"),
-        "birth_date": text(patient, "birthDate"),
-        "sex": text(patient, "gender"),
-        "race": RACES.get(text(races[0], "code") or "", text(races[0], "display"))
-        if races
-        else None,
-        "death_date": died,
-        "replaced_by": next(iter(linked("replaced-by")), None),
-        "replaces": linked("replaces") or None,
-    }
-
-
-def _event(entry: Entry) -> dict[str, Any]:
-    resource = entry.resource
-    kind = resource["resourceType"]
-    verdicts = {text(coding, "code") for coding in every(resource, "verificationStatus.coding")}
-    verdicts |= {text(resource, "status"), text(resource, "verificationStatus")}
-    if kind == "Encounter":
-        codings = [{"system": "VISIT", "code": text(resource, "class.code") or "unknown"}]
-    else:
-        codings = [
-            {"system": _system(text(coding, "system"), kind), "code": text(coding, "code") or ""}
-            for coding in every(resource, "code.coding")
-        ]
-    day = next(filter(None, (text(resource, path) for path in DATES[kind])), None)
-    return {
-        "problem": RETRACTED if NEVER_HAPPENED & verdicts else None,
-        "patient_id": entry.id_at("subject.reference", "Patient"),
-        "date": day or _contained_encounter_date(entry),
-        "encounter": None if day else entry.id_at("encounter.reference", "Encounter"),
-        "codings": codings,
-        SUSPECTED: bool(NOT_ESTABLISHED & verdicts),
-    }
-
-
-def _contained_encounter_date(entry: Entry) -> str | None:
-    reference = text(entry.resource, "encounter.reference")
-    held = [one for one in every(entry.resource, "contained") if f"#{get(one, 'id')}" == reference]
-    return text(held[0], "period.start") if held else None
-
-
-def _system(url: str | None, kind: str) -> str:
-    system = normalise_system(url or "UNMAPPED")
-    # FHIR has one address for ICD-9-CM's diagnoses and its procedures.
-    return "ICD9Proc" if (system, kind) == ("ICD9CM", "Procedure") else system

@@ -24,6 +24,7 @@ class Entry:
     url: str | None = None
     ids: Mapping[str, str] = field(default_factory=dict)
     deleted: bool = False
+    medications: Mapping[str, Resource] = field(default_factory=dict)  # of the bundle, by id
 
     def id_at(self, path: str, kind: str) -> str | None:
         """The id of the resource that a reference points to."""
@@ -87,9 +88,13 @@ def _entries_in(document: Resource) -> Iterator[Entry]:
             resource.setdefault("id", _id_in(url, text(resource, "resourceType") or ""))
             held.append((url, resource))
     ids = {url: text(resource, "id") or "" for url, resource in held if url}
+    drugs = (one for _, one in held if one.get("resourceType") == "Medication")
+    medications = {text(drug, "id") or "": drug for drug in drugs if text(drug, "id")}
     for url, resource in held:
         is_bundle = resource.get("resourceType") == "Bundle"
-        yield from _entries_in(resource) if is_bundle else [Entry(resource, url, ids)]
+        yield from (
+            _entries_in(resource) if is_bundle else [Entry(resource, url, ids, False, medications)]
+        )
 
 
 def _deletion(entry: Resource) -> Entry:

@@ -1,4 +1,4 @@
-"""What FHIR's resources say of each other: versions, deletions, merges and encounters' dates.
+"""What FHIR's resources say of each other: versions, deletions, merges and references.
 
 Only the rows that bear on another are held together, so that a large export needs little memory.
 """
@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.readers.values import to_mask
+from pipeline_lib.sources.formats.lookup import Lookup, setting_of, visit_keys
 from pipeline_lib.sources.source import RawBatch
 from pipeline_lib.sources.validation import DELETED, MERGED, RETRACTED, SUPERSEDED
 
@@ -39,7 +40,8 @@ class Amendments:
     deleted: np.ndarray
     deleted_patients: pa.Array
     survivors: pa.Table | None = None  # the `old` and the `new` id of each merged patient
-    encounter_dates: pa.Array | None = None  # one for each row with an `encounter`
+    encounters: Lookup | None = None
+    medications: Lookup | None = None
 
     def apply(self, rows: pa.Table) -> pa.Table:
         """Gives a problem to each row that no longer counts, and completes the others."""
@@ -48,12 +50,10 @@ class Amendments:
         rows = _replaced(rows, "problem", pc.if_else(deleted, DELETED, problem))
         if self.survivors:
             rows = _with_merged_patients(rows, self.survivors)
-        if self.encounter_dates:
-            undated = rows["encounter"].combine_chunks().is_valid()
-            dates = pc.replace_with_mask(
-                rows["date"].combine_chunks(), undated, self.encounter_dates
-            )
-            rows = _replaced(rows, "date", dates)
+        if self.encounters:
+            rows = _with_encounters(rows, self.encounters)
+        if self.medications:
+            rows = _with_medications(rows, self.medications)
         return rows
 
 
@@ -70,16 +70,14 @@ def amendments_of(batches: Sequence[RawBatch]) -> list[Amendments]:
     survivors = _survivors(pa.concat_tables(patients))
     amendments = [replace(known, survivors=survivors) for known in amendments]
 
-    undated = gather(["encounter"], pc.field("encounter").is_valid())
-    if not any(undated):
-        return amendments
-    visits = gather(["date"], (pc.field("kind") == "Encounter") & _IS_CURRENT)
-    dates = _encounter_dates(pa.concat_tables(undated), pa.concat_tables(visits))
-    ends = np.cumsum([len(rows) for rows in undated])
-    return [
-        replace(known, encounter_dates=dates[end - len(rows) : end].combine_chunks())
-        for known, rows, end in zip(amendments, undated, ends, strict=True)
-    ]
+    def current(kind: str, columns: list[str]) -> pa.Table:
+        return pa.concat_tables(gather(columns, (pc.field("kind") == kind) & _IS_CURRENT))
+
+    of_visit, of_drug = ["date", "setting", "end_date"], ["codings", "description"]
+    visits, drugs = current("Encounter", of_visit), current("Medication", of_drug)
+    encounters = Lookup.of(visit_keys(visits["patient_id"], visits["id"]), visits.select(of_visit))
+    medications = Lookup.of(drugs["id"], drugs.select(of_drug)) if len(drugs) else None
+    return [replace(one, encounters=encounters, medications=medications) for one in amendments]
 
 
 def _replaced(rows: pa.Table, name: str, column: pa.Array) -> pa.Table:
@@ -190,7 +188,17 @@ def _with_merged_patients(rows: pa.Table, survivors: pa.Table) -> pa.Table:
     return _replaced(rows, "problem", pc.if_else(idle, MERGED, rows["problem"]))
 
 
-def _encounter_dates(undated: pa.Table, visits: pa.Table) -> pa.ChunkedArray:
-    known = pc.binary_join_element_wise(visits["patient_id"], visits["id"], "/")
-    column_spec = pc.binary_join_element_wise(undated["patient_id"], undated["encounter"], "/")
-    return visits["date"].take(pc.index_in(column_spec, known, skip_nulls=True))
+def _with_encounters(rows: pa.Table, encounters: Lookup) -> pa.Table:
+    """An event has its encounter's setting and end, and its date for want of another."""
+    keys = visit_keys(rows["patient_id"], rows["encounter"])
+    visit = encounters.take(keys)
+    rows = _replaced(rows, "date", pc.coalesce(rows["date"], visit["date"]))
+    rows = _replaced(rows, "setting", pc.coalesce(rows["setting"], setting_of(keys, visit)))
+    return _replaced(rows, "end_date", pc.coalesce(visit["end_date"], rows["end_date"]))
+
+
+def _with_medications(rows: pa.Table, medications: Lookup) -> pa.Table:
+    drug = medications.take(rows["medication"])
+    for name in ("codings", "description"):
+        rows = _replaced(rows, name, pc.if_else(drug["found"], drug[name], rows[name]))
+    return rows

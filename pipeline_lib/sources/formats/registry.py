@@ -3,9 +3,9 @@
 from pipeline_lib.sources.formats.fhir import fhir_sources
 from pipeline_lib.sources.formats.meds import meds_sources
 from pipeline_lib.sources.formats.omop import omop_sources
-from pipeline_lib.sources.formats.table import table_sources
+from pipeline_lib.sources.formats.table import event_files, table_sources
 from pipeline_lib.sources.source import Source
-from pipeline_lib.study.onset import OnsetPopulation
+from pipeline_lib.study.coded_records import OnsetPopulation
 
 _ADAPTERS = {
     "table": table_sources,
@@ -17,4 +17,8 @@ _ADAPTERS = {
 
 def coded_sources(population: OnsetPopulation) -> list[Source]:
     """Patients, events and, where the export has them, enrolment periods."""
-    return _ADAPTERS[population.format](population)
+    sources = _ADAPTERS[population.format](population)
+    if population.format == "table" or not population.events:
+        return sources
+    added = event_files(population)
+    return [one.plus(added) if one.spec.name == added.spec.name else one for one in sources]

@@ -10,51 +10,57 @@ from pipeline_lib.readers.columns import ColumnSpec
 from pipeline_lib.readers.reader import Rows
 from pipeline_lib.readers.values import as_line, map_distinct
 from pipeline_lib.sources.source import Source, file_source, listed_files
-from pipeline_lib.sources.tables.events import EVENTS, ICD10_FROM, VERSION, codings
+from pipeline_lib.sources.tables.details import DEFAULT_SETTING, DETAILS
+from pipeline_lib.sources.tables.events import ICD10_FROM, VERSION, codings, events_spec
 from pipeline_lib.sources.tables.people import ENROLMENT, PATIENTS
 from pipeline_lib.sources.validation import TableSpec
-from pipeline_lib.study.onset import EventFiles, OnsetPopulation, PatientFiles, TableFiles
+from pipeline_lib.study.coded_records import EventFiles, OnsetPopulation, PatientFiles, TableFiles
 from pipeline_lib.terminology.codes import normalise_system
 
 
 def table_sources(population: OnsetPopulation) -> list[Source]:
-    assert population.patients and population.events
-    enrolment = [population.enrolment] if population.enrolment else []
-    described: list[TableFiles] = [population.patients, *population.events, *enrolment]
-
-    def source(spec: TableSpec, groups: Sequence[TableFiles], to_raw: Callable) -> Source:
-        listed = []
-        for group in groups:
-            others = [_column_spec(o) for o in described if o is not group and o.path == group.path]
-            column_spec, convert = (
-                replace(_column_spec(group), others=others),
-                partial(to_raw, group),
-            )
-            listed.append(
-                listed_files(
-                    spec.name, group.path, group, column_spec, convert, population.encoding
-                )
-            )
-        settings = [group.model_dump(exclude={"path", "tables"}) for group in groups]
-        return file_source(spec, listed, population, settings)
-
+    assert population.patients
     sources = [
-        source(PATIENTS, [population.patients], _patients),
-        source(EVENTS, population.events, _events),
+        _source(population, PATIENTS, [population.patients], _patients),
+        event_files(population),
     ]
-    return sources + ([source(ENROLMENT, enrolment, _as_named)] if enrolment else [])
+    if population.enrolment:
+        sources.append(_source(population, ENROLMENT, [population.enrolment], _as_named))
+    return sources
+
+
+def event_files(population: OnsetPopulation) -> Source:
+    assert population.events
+    return _source(population, events_spec(population.settings), population.events, _events)
+
+
+def _source(
+    population: OnsetPopulation, spec: TableSpec, groups: Sequence[TableFiles], to_raw: Callable
+) -> Source:
+    described = [population.patients, *(population.events or []), population.enrolment]
+    listed = []
+    for group in groups:
+        others = [
+            _column_spec(o) for o in described if o and o is not group and o.path == group.path
+        ]
+        column_spec, convert = replace(_column_spec(group), others=others), partial(to_raw, group)
+        listed.append(
+            listed_files(spec.name, group.path, group, column_spec, convert, population.encoding)
+        )
+    settings = [group.model_dump(exclude={"path", "tables"}) for group in groups]
+    return file_source(spec, listed, population, settings)
 
 
 def _column_spec(group: TableFiles) -> ColumnSpec:
-    headers = group.headers()
-    if isinstance(group, EventFiles):
-        if VERSION not in group.columns:
-            del headers[VERSION]
-        if group.codes:
-            del headers["system"], headers["code"]
-            headers |= {key: header for key, (_, header) in _code_columns(group).items()}
-    optional = frozenset(group.OPTIONAL) - set(group.columns)
-    return ColumnSpec(headers, optional, worksheets=group.worksheets)
+    headers, unmapped = group.headers(), frozenset(group.OPTIONAL) - set(group.columns)
+    if not isinstance(group, EventFiles):
+        return ColumnSpec(headers, unmapped, worksheets=group.worksheets)
+    unwanted = set() if VERSION in group.columns else {VERSION}
+    if group.codes or "code" not in headers:
+        unwanted |= {"system", "code"}
+    headers = {name: header for name, header in headers.items() if name not in unwanted}
+    headers |= {key: header for key, (_, header) in _code_columns(group).items()}
+    return ColumnSpec(headers, incidental=unmapped & set(DETAILS), worksheets=group.worksheets)
 
 
 def _code_columns(group: EventFiles) -> dict[str, tuple[str, str]]:
@@ -88,6 +94,9 @@ def _events(group: EventFiles, rows: Rows) -> pa.Table:
     ]
     raw = {"patient_id": rows["patient_id"], "date": rows["date"]}
     raw["codings"] = codings(*pairs or [(rows["system"], _joined(rows["code"]))])
+    raw |= {name: rows[name] for name in DETAILS if rows.cells.get(name)}
+    if group.setting:
+        raw[DEFAULT_SETTING] = pa.repeat(group.setting, len(rows))
     if VERSION in group.columns:
         raw[VERSION] = rows[VERSION]
     elif group.icd10_from:

@@ -1,4 +1,4 @@
-"""Passes a source's raw rows through their shape, for ingest and for `check` alike."""
+"""Passes a source's raw rows through their table's spec, for ingest and for `check` alike."""
 
 import math
 from collections import Counter
@@ -21,7 +21,8 @@ from pipeline_lib.runtime.storage import AnyPath
 from pipeline_lib.runtime.tables import Summary
 from pipeline_lib.sources.ingest.row_counts import RowCounts
 from pipeline_lib.sources.source import Partition, Source
-from pipeline_lib.sources.validation import BLANK, RowValidator, TableSpec, schema
+from pipeline_lib.sources.tables.details import DEFAULT_SETTING
+from pipeline_lib.sources.validation import BLANK, RowValidator, TableSpec, conformed, schema
 from pipeline_lib.study.base import Population
 
 KEPT, DROPPED = "rows", "dropped"
@@ -53,7 +54,7 @@ def cleaned(
     row_counts: RowCounts,
     max_rows: float = math.inf,
 ) -> Iterator[tuple[str, pa.Table]]:
-    """Batches of each of the shape's outputs, by name."""
+    """Batches of each of the spec's outputs, by name."""
     schemas, read = outputs_of(spec), 0
     for partition in partitions:
         row_counts.left_out |= partition.left_out
@@ -68,9 +69,10 @@ def cleaned(
                 validator = RowValidator(_with_constant(raw, "file", part), dates, findings)
                 tables = {KEPT: spec.clean(validator), DROPPED: _dropped_rows(validator)}
                 row_counts.count(part, len(raw), tables[KEPT], tables[DROPPED])
+                row_counts.count_unread(validator.unread)
                 for name, table in (tables | validator.side_outputs).items():
                     table = _with_constant(table, "part", part) if name != KEPT else table
-                    yield name, table.select(schemas[name].names).cast(schemas[name])
+                    yield name, conformed(table, schemas[name])
                 if (read := read + len(raw)) >= max_rows:
                     break
             if spec.review:
@@ -118,7 +120,9 @@ def _dropped_rows(validator: RowValidator) -> pa.Table:
     raw = validator.raw.filter(~validator.kept)
     names = [name for name in raw.column_names if name not in ("file", "row", "problem")]
     columns = {name: as_line(raw[name].combine_chunks()) for name in names}
-    written = [column for name, column in columns.items() if name != "icd10_from"]
+    written = [
+        column for name, column in columns.items() if name not in ("icd10_from", DEFAULT_SETTING)
+    ]
     blank = np.all([to_mask(column.is_null()) for column in written], axis=0)
     blank &= to_mask(raw["problem"].combine_chunks().is_null())
     reasons = np.where(

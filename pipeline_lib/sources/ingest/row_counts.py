@@ -1,6 +1,7 @@
 """The account of a source: rows read equal rows kept plus rows dropped, in each of its files."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -12,8 +13,8 @@ from pipeline_lib.runtime.storage import AnyPath
 from pipeline_lib.sources.validation import HARMLESS
 
 FEW_ROWS = 20
-# The keys of a summary that name files or days, and so stay in the workspace.
-PRIVATE = ("days", "months", "left_out", "suspect_codes")
+# The keys of a summary that name files, days or cells, and so stay in the workspace.
+PRIVATE = ("days", "months", "left_out", "suspect_codes", "unread", "notes", "units")
 _HINTS = {
     "unreadable": "state `date_format` (such as %d.%m.%y, excel or epoch_seconds), ",
     "free text": "take the codes out of it with a `select`, ",
@@ -32,6 +33,7 @@ class RowCounts:
         self.first_dropped: dict[str, dict[str, str]] = defaultdict(dict)
         self.days: Counter[str] = Counter()
         self.months: dict[str, Counter[str]] = defaultdict(Counter)  # of each code system
+        self.unread: dict[str, Counter[str]] = defaultdict(Counter)  # cells, by column
         self.left_out: dict[str, str] = {}
         self.suspect_codes: list[tuple[str, str, str]] = []  # file, system and code
 
@@ -51,15 +53,20 @@ class RowCounts:
         elif "date" in kept.column_names:
             self.days.update(value_counts(kept["date"]))
 
+    def count_unread(self, unread: Mapping[str, Mapping[str, int]]) -> None:
+        for column, cells in unread.items():
+            self.unread[column].update(cells)
+
     def add(self, other: dict[str, Any]) -> None:
-        """Takes the `vars` of a worker's tally, which may have travelled as JSON."""
+        """Takes the `vars` of a worker's counts, which may have travelled as JSON."""
         self.read.update(other["read"])
         self.days.update(other["days"])
         self.left_out |= other["left_out"]
         self.suspect_codes += other["suspect_codes"]
-        for name in ("dropped", "months"):
-            for key, counts in other[name].items():
-                getattr(self, name)[key].update(counts)
+        self.count_unread(other["unread"])
+        for ours, theirs in [(self.dropped, other["dropped"]), (self.months, other["months"])]:
+            for key, counts in theirs.items():
+                ours[key].update(counts)
         for part, places in other["first_dropped"].items():
             self.first_dropped[part] = places | self.first_dropped[part]
 
@@ -71,6 +78,7 @@ class RowCounts:
             "dropped": dict(dropped.most_common()),
             "days": dict(sorted(self.days.items())),
             "months": self.months,
+            "unread": self.unread,
             "left_out": self.left_out,
             "suspect_codes": self.suspect_codes,
         }

@@ -59,13 +59,17 @@ def ingest(source: Source, engine: Engine) -> Table:
         for reply in replies:
             row_counts.add(reply)
         require_usable(source, row_counts, folders[DROPPED])
+        for name, derive in source.derived.items():
+            table = derive({name: open_dataset(one) for name, one in folders.items()})
+            write_parquet(folder.with_name(name) / "part.parquet", table)
         if not spec.merge:
-            return row_counts.summary()
+            return row_counts.summary() | {"derived": list(source.derived)}
         merged, facts = spec.merge(read_parquet(folders[KEPT]))
         write_parquet(folder / "merged.parquet", merged)
         return row_counts.summary() | facts
 
-    reading = population.model_dump(include={"format", "encoding", "date_format", "max_dropped"})
+    keys = {"format", "encoding", "date_format", "max_dropped", "settings", "leave_out"}
+    reading = population.model_dump(include=keys)
     stored = list(dict.fromkeys(one for file in source.files for one in stored_files(file)))
     snapshot = Snapshot(stored, engine.workspace)
     files = [
@@ -87,8 +91,9 @@ def _folders(spec: TableSpec, data: AnyPath) -> dict[str, AnyPath]:
 
 
 def open_cleaned(table: Table, spec: TableSpec) -> CleanedSource:
-    outputs = {name: open_dataset(folder) for name, folder in _folders(spec, table.path).items()}
-    return CleanedSource(table.summary, outputs)
+    derived = {name: table.path.with_name(name) for name in table.summary.get("derived", [])}
+    folders = _folders(spec, table.path) | derived
+    return CleanedSource(table.summary, {name: open_dataset(one) for name, one in folders.items()})
 
 
 def quality_line(name: str, summary: Summary) -> str:
@@ -130,7 +135,7 @@ def _divide(partitions: list[Partition], most: int) -> list[list[Partition]]:
 @contextmanager
 def _partitions_to_clean(source: Source, engine: Engine) -> Iterator[list[Partition]]:
     if not source.resolve:
-        yield source.partitions()
+        yield source.partitions() + source.added()
         return
     with engine.workspace.scratch() as scratch:
         tasks = [
@@ -138,7 +143,7 @@ def _partitions_to_clean(source: Source, engine: Engine) -> Iterator[list[Partit
             for number, share in enumerate(_divide(source.partitions(), engine.max_tasks))
         ]
         engine.run_tasks(tasks, source.is_parsed_in_python)
-        yield source.resolve(batches_in(scratch))
+        yield source.resolve(batches_in(scratch)) + source.added()
 
 
 def _write_part(

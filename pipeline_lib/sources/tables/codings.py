@@ -92,7 +92,7 @@ def review(codings: Counter[Coding]) -> list[tuple[str, str]]:
 
 
 def _require_one_revision(system: str, codings: dict[Coding, int]) -> None:
-    """A few strays are filed under their own revision. With more, V and E codes would be wrong."""
+    """A few are filed under their own revision. With more, V and E codes would be wrong."""
     foreign = {one: n for one, n in codings.items() if any(s != system for s, _ in one.codes)}
     if sum(foreign.values()) > sum(codings.values()) / 100:
         raise InputError(

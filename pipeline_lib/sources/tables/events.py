@@ -1,6 +1,7 @@
 """The events table. A raw row lists its `codings`, and gives an event for each code in them."""
 
 import re
+from collections.abc import Mapping
 from datetime import date
 from functools import partial
 
@@ -21,6 +22,7 @@ from pipeline_lib.sources.tables.codings import (
     read_coding,
     review,
 )
+from pipeline_lib.sources.tables.details import DETAILS, read_details
 from pipeline_lib.sources.validation import HARMLESS, STATIC_FACT, RowValidator, TableSpec, schema
 
 # A raw table has one of these columns if it can tell ICD-9 from ICD-10.
@@ -31,10 +33,12 @@ CONCEPTS = ["concept_id", "source_concept_id"]
 STANDARD = ["standard_system", "standard_code"]
 SUSPECTED = "suspected"
 
-# The by-products. `codes` counts each distinct code, and `seen` has each patient's last day.
+# The side outputs. `codes` counts each distinct coding, and `seen` has each patient's last day.
 CODES, SEEN = "codes", "seen"
 # `undated` has the codes whose row lacks only a day, and `unread` the text of other unusable ones.
 UNDATED, UNREAD = "undated", "unread"
+# Where a source has a hierarchy: the ancestors of each concept that occurs.
+ANCESTORS = "ancestors"
 _PERIOD = pa.struct({"earliest": pa.date32(), "latest": pa.date32()})
 _PLACEHOLDER = date(REAL_YEARS.stop, 1, 1)
 
@@ -70,7 +74,9 @@ def _distinct_codings(cells: pa.Array, eras: np.ndarray | int) -> tuple[list[Cod
     return distinct, encoded.indices.to_numpy()
 
 
-def _events(extra: list[str], validator: RowValidator) -> pa.Table:
+def _events(
+    extra: list[str], meanings: Mapping[str, str | None], validator: RowValidator
+) -> pa.Table:
     ids = validator.identifier("patient_id")
     identified = validator.kept
     days = validator.date("date")
@@ -88,7 +94,16 @@ def _events(extra: list[str], validator: RowValidator) -> pa.Table:
     # A row with one bad cell is listed as dropped, and its other codes count all the same.
     for fault in sorted({one.fault for one in distinct if one.fault}):
         validator.drop(rows_with([one.fault == fault for one in distinct]), fault)
-    validator.drop(~rows_with([bool(one.codes) for one in distinct]), "no code")
+    details = read_details(validator, meanings)
+    uncoded = ~rows_with([bool(one.codes) for one in distinct])
+    if "setting" in details and uncoded.any():
+        # A stay or a visit is an event even if nothing was coded in it.
+        settings = details["setting"]
+        visits = np.flatnonzero(uncoded & to_mask(settings.is_valid()))
+        rows, uncoded[visits] = np.append(rows, visits), False
+        which = np.append(which, len(distinct) + settings.indices.take(visits).to_numpy())
+        distinct += [Coding((("VISIT", name),)) for name in settings.dictionary.to_pylist()]
+    validator.drop(uncoded, "no code")
     usable = which if dated.all() else which[dated[rows]]
     for coding, count in zip(distinct, np.bincount(usable).tolist(), strict=False):
         validator.findings[coding] += count
@@ -97,7 +112,10 @@ def _events(extra: list[str], validator: RowValidator) -> pa.Table:
 
     rows, system, code = _each_code(distinct, rows, which)
     columns = {"patient_id": ids.take(rows), "date": days.take(rows), "system": system}
-    events = pa.table(columns | {"code": code} | {n: validator[n].take(rows) for n in extra})
+    details |= {name: validator[name] for name in extra if name in validator.raw.column_names}
+    if SUSPECTED in extra:
+        details[SUSPECTED] = pa.array(to_mask(validator[SUSPECTED].cast(pa.bool_())))
+    events = pa.table(columns | {"code": code} | {n: own.take(rows) for n, own in details.items()})
     # 9999-12-31 says no more than a blank does.
     timeless = to_mask(pc.equal(validator["problem"], STATIC_FACT))
     undated = (
@@ -111,9 +129,17 @@ def _events(extra: list[str], validator: RowValidator) -> pa.Table:
         validator.side_outputs[UNDATED] = doubtful
     if not dated.all():
         events = events.filter(dated[rows])
-    validator.side_outputs[CODES] = count_rows(events.drop_columns(["patient_id", "date"]))
+    validator.side_outputs[CODES] = _count_codings(events)
     validator.side_outputs[SEEN] = last_seen(events)
     return events
+
+
+def _count_codings(events: pa.Table) -> pa.Table:
+    others = {"patient_id", "date", "value", "end_date", "description"}
+    codings = events.select([name for name in events.column_names if name not in others])
+    if "value" in events.column_names:
+        codings = codings.append_column("has_value", events["value"].is_valid())
+    return count_rows(codings)
 
 
 def _each_code(
@@ -169,26 +195,26 @@ def last_seen(events: pa.Table) -> pa.Table:
     return pa.table(columns, ["patient_id", "last_day", "events"]).filter(counts > 0)
 
 
-def _spec(**extra: str) -> TableSpec:
+def events_spec(meanings: Mapping[str, str | None], **extra: str) -> TableSpec:
+    """`meanings` are the population's `settings`, and `extra` the format's own columns."""
     codes = {"system": "str", "code": "str"} | extra
+    columns = codes | DETAILS
     return TableSpec(
         "events",
-        schema(patient_id="str", date="date32", **codes),
-        partial(_events, list(extra)),
-        repetitive=("patient_id", *(name for name, kind in codes.items() if kind == "str")),
+        schema(patient_id="str", date="date32", **columns),
+        partial(_events, list(extra), meanings),
+        repetitive=("patient_id", *(name for name, kind in columns.items() if kind == "str")),
         side_outputs={
-            CODES: schema(**codes, rows="int64"),
+            CODES: schema(**codes, unit="str", setting="str", has_value="bool", rows="int64"),
             SEEN: schema(part="str", patient_id="str", last_day="date32", events="int64"),
-            UNDATED: schema(patient_id="str", **codes, earliest="date32", latest="date32"),
+            UNDATED: schema(patient_id="str", **columns, earliest="date32", latest="date32"),
             UNREAD: schema(file="str", row="int64", reason="str", system="str", text="str"),
         },
         review=review,
     )
 
 
-EVENTS = _spec()
-OMOP_EVENTS = _spec(**dict.fromkeys([*CONCEPTS, *STANDARD], "str"))
-FHIR_EVENTS = _spec(**{SUSPECTED: "bool"})
+EVENTS = events_spec({})
 
 
 def codings(*columns: tuple[pa.Array, pa.Array]) -> pa.Array:
