@@ -13,6 +13,7 @@ ENV PIP_NO_CACHE_DIR=1 \
     MLFLOW_DISABLE_TELEMETRY=true
 WORKDIR /opt/cohortline
 COPY constraints.txt pyproject.toml setup.py README.md ./
+COPY cohortline cohortline
 COPY pipeline_lib pipeline_lib
 COPY dags dags
 COPY jobs jobs

@@ -21,7 +21,8 @@ def demo(tmp_path_factory):
     """Runs the demo from a wheel, outside the checkout."""
     project = Project(tmp_path_factory.mktemp("demo"))
     source, site = project.folder / "source", project.folder / "site"
-    shutil.copytree(ROOT / "pipeline_lib", source / "pipeline_lib")
+    for package in ("cohortline", "pipeline_lib"):
+        shutil.copytree(ROOT / package, source / package)
     for name in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(ROOT / name, source)
     install = ["install", "--quiet", "--no-deps", "--target", site, source]

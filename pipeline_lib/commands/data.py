@@ -11,32 +11,25 @@ from tabulate import tabulate
 from pipeline_lib.commands import Output
 from pipeline_lib.commands.text import in_words
 from pipeline_lib.errors import InputError
-from pipeline_lib.kinds.stages import builder_for
 from pipeline_lib.kinds.studies import Study, load_study
 from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.storage import as_path
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.sources.ingest.stage import left_out_lines, quality_line
 from pipeline_lib.workflow.build import build_populations
-from pipeline_lib.workflow.check import check_population
+from pipeline_lib.workflow.check import certain_problems, check_study
 
 RECENT_YEARS = 12
 
 
 def check(options: Namespace) -> Output:
     study = load_study(options.study)
-    found = {name: check_population(builder_for(study), name) for name in study.populations}
+    found = check_study(study)
     question = found[study.development].get("question", [])
     lines = [textwrap.fill(" ".join(question), 100), ""] if question else []
     lines += [line for name in found for line in _described(study, name, found[name])]
     text = "\n".join(lines)
-    problems = [
-        f"Population '{name}': {problem}"
-        for name, facts in found.items()
-        if not facts["sampled"]
-        for problem in facts["problems"]
-    ]
-    if problems:
+    if problems := certain_problems(found):
         print(text)
         raise InputError("\n".join(problems))
     doubtful = any(facts["problems"] or "warning" in facts for facts in found.values())

@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, Generic
 
 import numpy as np
+from scipy import sparse
 
+from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.evaluation.metrics import Scores
 from pipeline_lib.runtime.storage import AnyPath
@@ -25,3 +27,20 @@ class Encoder(ABC, Generic[InputsT]):
     @abstractmethod
     def unknown_share(self, profile: Profile) -> float:
         """Of the codes or words in a profile."""
+
+    @property
+    @abstractmethod
+    def feature_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def matrix(self, inputs: InputsT) -> sparse.csr_matrix:
+        """A row for each patient or record, and a column for each of the `feature_names`."""
+
+    @property
+    def slice_shape(self) -> tuple[int, int]:
+        """The slices of time that an input has, and the columns of `slice_matrix`."""
+        raise InputError("These records have no slices of time, so a network cannot take `slices`.")
+
+    def slice_matrix(self, inputs: InputsT) -> sparse.csr_array:
+        """Counts, with a row for each slice of each patient."""
+        raise NotImplementedError

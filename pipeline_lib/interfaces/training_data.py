@@ -6,6 +6,7 @@ from typing import Generic
 import pyarrow as pa
 
 from pipeline_lib.interfaces.encoder import Encoder
+from pipeline_lib.runtime.tables import Tables
 from pipeline_lib.study.models import ModelSettings
 from pipeline_lib.training.examples import Folds, InputsT
 from pipeline_lib.training.learner import Learner
@@ -31,3 +32,7 @@ class TrainingData(ABC, Generic[InputsT]):
     @abstractmethod
     def groups(self, rows: pa.Table) -> pa.Array:
         """For rows of the cohort or the corpus: which must stay in one fold."""
+
+    @abstractmethod
+    def encode(self, tables: Tables) -> tuple[pa.Table, InputsT]:
+        """All rows of any population's cohort or corpus, and their inputs."""

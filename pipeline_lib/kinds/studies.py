@@ -6,20 +6,22 @@ from typing import Any, cast
 from pipeline_lib.errors import InputError
 from pipeline_lib.notes.study import NotesStudy
 from pipeline_lib.onset.study import OnsetStudy
-from pipeline_lib.study.load import load_settings
+from pipeline_lib.study.load import read_document, validate_document
 
 Study = OnsetStudy | NotesStudy
 KINDS: dict[str, type[Study]] = {"onset": OnsetStudy, "notes": NotesStudy}
 
 
 def load_study(path: str | Path) -> Study:
-    def kind(document: dict) -> type[Study]:
-        if str(document.get("kind")) not in KINDS:
-            raise InputError(f"{path}: a study file needs `kind: onset` or `kind: notes`.")
-        return KINDS[document["kind"]]
+    return parse_study(read_document(path), path)
 
-    return cast(Study, load_settings(path, kind))
+
+def parse_study(document: dict[str, Any], file: str | Path | None) -> Study:
+    if (kind := KINDS.get(str(document.get("kind")))) is None:
+        raise InputError(f"{file or 'The study'}: a study needs `kind: onset` or `kind: notes`.")
+    return cast(Study, validate_document(document, file, lambda _: kind))
 
 
 def study_from_dict(settings: dict[str, Any]) -> Study:
+    """One that was stored, with a model or a run."""
     return KINDS[settings["kind"]].model_validate(settings, context={"stored": True})

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal, Self, cast
 from pydantic import Field, field_validator, model_validator
 
 from pipeline_lib.notes.models.registry import MODELS
+from pipeline_lib.serving.user_models import user_settings
 from pipeline_lib.study.base import BaseStudy, Models
 from pipeline_lib.study.models import parse_models
 from pipeline_lib.study.notes import Dictionary, Labels, NotesPopulation, Vectors
@@ -34,7 +35,7 @@ class NotesStudy(BaseStudy):
     @field_validator("models", mode="before")
     @classmethod
     def _known_models(cls, listed: Any) -> Models:
-        return parse_models(listed, MODELS)
+        return parse_models(listed, MODELS, user_settings)
 
     @model_validator(mode="after")
     def _dated_if_split_by_time(self) -> Self:

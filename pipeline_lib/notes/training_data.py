@@ -83,3 +83,7 @@ class NotesTrainingData(TrainingData[Documents]):
             f"Training needs at least two labels, each of {MIN_PATIENTS} patients or more. Check "
             f"the column '{column}'.\n{stages.describe_corpus(self.tables)}"
         )
+
+    def encode(self, tables: Tables) -> tuple[pa.Table, Documents]:
+        corpus = tables["corpus"].read().sort_by("id").combine_chunks()
+        return corpus, self.encoder.encode(corpus["text"].chunk(0), corpus["tokens"].chunk(0))

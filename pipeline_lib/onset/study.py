@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from pipeline_lib.onset.models.registry import MODELS
 from pipeline_lib.onset.question import outcome_in_brief, window_in_words
+from pipeline_lib.serving.user_models import user_settings
 from pipeline_lib.study.base import BaseStudy, Models
 from pipeline_lib.study.coded_records import OnsetPopulation
 from pipeline_lib.study.criteria import Criterion
@@ -36,7 +37,7 @@ class OnsetStudy(BaseStudy):
     @field_validator("models", mode="before")
     @classmethod
     def _known_models(cls, listed: Any) -> Models:
-        return parse_models(listed, MODELS)
+        return parse_models(listed, MODELS, user_settings)
 
     @model_validator(mode="after")
     def _design_fits(self) -> Self:

@@ -12,7 +12,7 @@ from pipeline_lib.onset.cohorts import stages
 from pipeline_lib.onset.cohorts.attrition import attrition_tables
 from pipeline_lib.onset.cohorts.implied_codes import implied_codes
 from pipeline_lib.onset.features.descriptions import describe
-from pipeline_lib.onset.features.examples import read_counts, read_people, to_examples
+from pipeline_lib.onset.features.examples import KEYS, read_counts, read_people, to_examples
 from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.onset.features.vocabulary import Vocabulary
 from pipeline_lib.onset.models.base import new_learner
@@ -83,3 +83,7 @@ class OnsetTrainingData(TrainingData[Histories]):
                 f"outcome's matches.\n{attrition_tables(self.tables)}"
             )
         return folds
+
+    def encode(self, tables: Tables) -> tuple[pa.Table, Histories]:
+        people = tables["cohort"].read().sort_by([(key, "ascending") for key in KEYS])
+        return people, self.encoder.encode(people, read_counts(tables["counts"], people))

@@ -22,7 +22,7 @@ LINE = "line"
 class Rows:
     """Some rows of a file: their numbers in it, and the cells under each wanted name."""
 
-    file_name: str
+    file: File
     numbers: np.ndarray
     cells: dict[str, list[pa.Array]]
     problem: str | None = None  # why all of these rows are unusable
@@ -87,7 +87,7 @@ class FileReader(ABC):
     ) -> Rows:
         columns = columns | {at: pa.repeat(v, len(numbers)) for at, v in self.constants.items()}
         cells = {name: [columns[at] for at in found] for name, found in self.positions.items()}
-        return Rows(self.file.name, numbers, cells, problem)
+        return Rows(self.file, numbers, cells, problem)
 
     def _rows_of_lists(self, lines: dict[int, list[str]], problem: str | None = None) -> Rows:
         """The same, from a list of cells for each row number. Short rows end in blanks."""

@@ -28,6 +28,7 @@ class Partition:
     name: str
     read: Callable[[], Iterator[pa.Table]]
     left_out: Mapping[str, str] = field(default_factory=dict)
+    group: str = ""  # the files that it belongs with; `check` samples each group
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,12 @@ def file_source(
 ) -> Source:
     def partitions() -> list[Partition]:
         return [
-            Partition(reader.name, partial(_read_part, reader, part, group.to_raw), reader.left_out)
+            Partition(
+                reader.name,
+                partial(_read_part, reader, part, group.to_raw),
+                reader.left_out,
+                str(group.files[0]),
+            )
             for group in groups
             for reader in group.readers(population.encoding)
             for part in range(reader.parts)

@@ -1,6 +1,6 @@
 """Reads a study file, and turns whatever is wrong with it into one message."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -34,6 +34,11 @@ class _TextLoader(yaml.SafeLoader):
 
 
 def load_settings(path: str | Path, model_for: Callable[[dict], type[S]]) -> S:
+    return validate_document(read_document(path), path, model_for)
+
+
+def read_document(path: str | Path) -> dict[str, Any]:
+    """A file's keys, with every value as text."""
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path}: no such file. `cohortline init` writes a study to start from.")
@@ -48,12 +53,27 @@ def load_settings(path: str | Path, model_for: Callable[[dict], type[S]]) -> S:
         raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
     except yaml.YAMLError:
         raise InputError(f"{path}: not UTF-8 text. Save the study file as UTF-8.") from None
-    document = document if isinstance(document, dict) else {}
+    return document if isinstance(document, dict) else {}
+
+
+def as_document(value: Any) -> Any:
+    """Python's values, as they would be read from a file."""
+    if isinstance(value, Mapping):
+        return {str(key): as_document(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(as_document, value))
+    return None if value is None else str(value)
+
+
+def validate_document(
+    document: dict[str, Any], file: str | Path | None, model_for: Callable[[dict], type[S]]
+) -> S:
+    """Relative paths start at the file, or without one at the working directory."""
     try:
-        context = {"folder": path.absolute().parent}
+        context = {"folder": Path(file).absolute().parent if file else Path.cwd()}
         return model_for(document).model_validate(document, context=context)
     except ValidationError as error:
-        raise InputError(_explain(path, source, error)) from None
+        raise InputError(_explain(file, error)) from None
 
 
 def _require_modest(source: bytes) -> None:
@@ -74,9 +94,7 @@ def _require_modest(source: bytes) -> None:
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
-def _explain(path: Path, source: bytes, error: ValidationError) -> str:
-    node = yaml.compose(source, _TextLoader)
-    assert node is not None
+def _explain(file: str | Path | None, error: ValidationError) -> str:
     problem = error.errors()[0]
     cause = problem.get("ctx", {}).get("error") or problem["msg"]
     steps = [*problem["loc"], *([cause.name] if isinstance(cause, UnknownName) else [])]
@@ -87,7 +105,9 @@ def _explain(path: Path, source: bytes, error: ValidationError) -> str:
     elif not isinstance(cause, ValueError) and isinstance(problem["input"], str):
         cause = f"{cause}, not '{problem['input']}'"
     place = ".".join(step for step in problem["loc"] if isinstance(step, str) and step != "[key]")
-    return f"{path}, line {_line_of(node, steps)}: {place + ': ' if place else ''}{cause}"
+    node = file and yaml.compose(Path(file).read_bytes(), _TextLoader)
+    where = f"{file}, line {_line_of(node, steps)}" if node else "The study"
+    return f"{where}: {place + ': ' if place else ''}{cause}"
 
 
 def _line_of(node: yaml.Node, steps: list[str | int]) -> int:

@@ -1,6 +1,6 @@
 """The settings that models share, and the `models` key that lists them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
@@ -12,7 +12,7 @@ from pydantic import (
     ValidationError,
 )
 
-from pipeline_lib.study.settings import Settings, Share, UnknownName, as_list
+from pipeline_lib.study.settings import Settings, UnknownName, as_list
 
 ENSEMBLE = "ensemble"
 _SWITCH = {"on": 1, "true": 1, "off": 0, "false": 0}
@@ -40,7 +40,6 @@ class NetworkSettings(ModelSettings):
     optimizer: Literal["adamw", "adamax"] = "adamw"
     learning_rate: PositiveFloat = 0.006
     weight_decay: NonNegativeFloat = 0.3
-    dropout: Share = 0.1
     # The weights that are kept are a moving average over about this many epochs.
     averaging: NonNegativeFloat = 1
     class_weights: ClassWeights = 0
@@ -62,7 +61,11 @@ def _validated(kind: type[M], name: str, block: Any) -> M:
         ) from None
 
 
-def parse_models(listed: Any, known: Mapping[str, type[ModelSettings]]) -> dict[str, ModelSettings]:
+def parse_models(
+    listed: Any,
+    known: Mapping[str, type[ModelSettings]],
+    users_own: Callable[[Mapping[str, Any]], type[ModelSettings] | None],
+) -> dict[str, ModelSettings]:
     """Reads `all`, or names that each may carry settings: `[logistic, {savehr: {hops: 2}}]`.
 
     A name of the user's own says which model it is: `{small: {model: savehr, hops: 1}}`.
@@ -73,13 +76,14 @@ def parse_models(listed: Any, known: Mapping[str, type[ModelSettings]]) -> dict[
             if not isinstance(block or {}, dict):
                 raise ValueError(f"{name}: expected settings, such as {{epochs: 10}}")
             block = {"model": name} | (block or {})
-            if str(block["model"]) not in known:
+            built_in = None if "plugin" in block else known.get(str(block["model"]))
+            if not (settings := built_in or users_own(block)):
                 raise UnknownName("model", str(block["model"]), list(known))
             if name in models or (name == ENSEMBLE) != (block["model"] == ENSEMBLE):
                 raise ValueError(
                     f"the name '{name}' is listed twice, or is not free for this model"
                 )
-            models[name] = _validated(known[block["model"]], name, block)
+            models[name] = _validated(settings, name, block)
     if not models:
         raise ValueError("list at least one model")
     if ENSEMBLE in models and len(models) < 3:

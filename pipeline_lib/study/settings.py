@@ -77,8 +77,10 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _check_keys(cls, block: Any) -> Any:
-        if not isinstance(block, dict):
-            return block
+        return cls._checked(block) if isinstance(block, dict) else block
+
+    @classmethod
+    def _checked(cls, block: dict[str, Any]) -> dict[str, Any]:
         for key in block:
             if key not in cls.model_fields:
                 raise UnknownName("key", str(key), list(cls.model_fields))

@@ -18,6 +18,7 @@ from packaging.requirements import Requirement
 from pipeline_lib.errors import InputError
 from pipeline_lib.kinds.serving import endpoint_for, load_predictor
 from pipeline_lib.serving.predictor import Predictor
+from pipeline_lib.training.plugins import requirements_of
 
 # Where MLflow puts the predictor's folder inside a model.
 PREDICTOR = "data/predictor"
@@ -54,7 +55,9 @@ def _load_pyfunc(folder: str) -> _Pyfunc:
 
 
 def save_pyfunc(predictor: Path, model: Model, folder: Path) -> None:
-    example, optional, outputs = endpoint_for(load_predictor(predictor)).signature()
+    loaded = load_predictor(predictor)
+    example, optional, outputs = endpoint_for(loaded).signature()
+    plugins = requirements_of(loaded.study.models[member].model for member in loaded.members)
     signature = ModelSignature(
         Schema([ColSpec("string", name, required=name not in optional) for name in example]),
         Schema(
@@ -72,7 +75,7 @@ def save_pyfunc(predictor: Path, model: Model, folder: Path) -> None:
         mlflow_model=model,
         signature=signature,
         input_example=example,
-        pip_requirements=_pinned_requirements(),
+        pip_requirements=_pinned_requirements() + plugins,
     )
 
 

@@ -72,6 +72,8 @@ class Trainer:
                 # Early on the average follows closely, to forget the random start.
                 share = max(1 / (1 + averaging * len(steps)), 4 / (done + 4))
                 torch._foreach_lerp_(pairs[0], pairs[1], share)
+        for ours, theirs in zip(self.average.buffers(), self.network.buffers(), strict=True):
+            ours.copy_(theirs)
         return self.total_loss.item() / count
 
     def step(self, rows: Tensor, sizes: Sizes) -> None:
@@ -95,9 +97,9 @@ def new_optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.Optimiz
     matrices = [p for p in network.parameters() if p.ndim > 1]
     groups = [
         {"params": matrices, "weight_decay": schedule.weight_decay},
-        {"params": [p for p in network.parameters() if p.ndim == 1], "weight_decay": 0.0},
+        {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0.0},
     ]
-    rate, on_gpu = schedule.learning_rate, matrices[0].is_cuda
+    rate, on_gpu = schedule.learning_rate, next(network.parameters()).is_cuda
     if schedule.optimizer == "adamax":
         return torch.optim.Adamax(groups, rate, foreach=True, capturable=on_gpu)
     return torch.optim.AdamW(groups, rate, fused=True, capturable=on_gpu)

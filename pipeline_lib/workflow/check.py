@@ -5,6 +5,7 @@ from typing import Any
 from pyarrow.dataset import dataset
 
 from pipeline_lib.interfaces.builder import Builder
+from pipeline_lib.kinds.stages import builder_for
 from pipeline_lib.sources.ingest.cleaning import (
     KEPT,
     CleanedSource,
@@ -15,12 +16,27 @@ from pipeline_lib.sources.ingest.cleaning import (
 from pipeline_lib.sources.ingest.row_counts import RowCounts
 from pipeline_lib.sources.ingest.staging import stage_in_memory
 from pipeline_lib.sources.source import Source
+from pipeline_lib.study.base import BaseStudy
 
 SAMPLE_ROWS = 4_000_000
 
 
-def check_population(builder: Builder, name: str) -> dict[str, Any]:
-    """Every file's header is checked. Of a large source, only the first rows are read."""
+def check_study(study: BaseStudy) -> dict[str, dict[str, Any]]:
+    return {name: _check_population(builder_for(study), name) for name in study.populations}
+
+
+def certain_problems(found: dict[str, dict[str, Any]]) -> list[str]:
+    """Those of a sample are left out, since the rest of the rows may put them right."""
+    return [
+        f"Population '{name}': {problem}"
+        for name, facts in found.items()
+        if not facts["sampled"]
+        for problem in facts["problems"]
+    ]
+
+
+def _check_population(builder: Builder, name: str) -> dict[str, Any]:
+    """Every file's header is checked. Of a large set of files, only the first rows are read."""
     sources = {source.spec.name: _sample(source) for source in builder.sources(name)}
     whole = all(source.whole for source in sources.values())
     quality = {
@@ -49,4 +65,4 @@ def _sample(source: Source) -> CleanedSource:
     row_counts.left_out |= source.left_out
     outputs = {name: dataset(tables) for name, tables in batches.items()}
     outputs |= {name: dataset(derive(outputs)) for name, derive in source.derived.items()}
-    return CleanedSource(row_counts.summary(), outputs, whole=row_counts.read.total() < SAMPLE_ROWS)
+    return CleanedSource(row_counts.summary(), outputs, whole=not row_counts.is_sample)

@@ -18,11 +18,13 @@ from pipeline_lib.privacy import held_out_metrics, masked
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.fingerprints import fingerprint, source_code
 from pipeline_lib.runtime.storage import read_json
+from pipeline_lib.serving.user_models import UserModel
 from pipeline_lib.sources.ingest.row_counts import PRIVATE
 from pipeline_lib.study.models import ENSEMBLE, ModelSettings
 from pipeline_lib.tracking.monitor import RunMonitor
 from pipeline_lib.tracking.registry import AS_OF, CHAMPION, FINGERPRINT, STUDY_RUN, Registry
 from pipeline_lib.tracking.tracker import LOCK, PARENT, Tracker
+from pipeline_lib.training.plugins import plugin_fingerprint
 from pipeline_lib.workflow import promotion
 from pipeline_lib.workflow.cross_validation import cross_validate, outer_fittings, write_outer_folds
 from pipeline_lib.workflow.evaluate import REPORT, RESULT, assess, log_results
@@ -72,7 +74,12 @@ class Retrain:
             for name, named in self.state.tables.items()
         }
         elsewhere = {"populations", "dictionary", "description", "schedule", "scoring"}
-        return fingerprint(tables, self.study.model_dump(exclude=elsewhere), source_code())
+        models = self.study.models.values()
+        plugins = [
+            plugin_fingerprint(m.model, m.plugin) for m in models if isinstance(m, UserModel)
+        ]
+        settings = self.study.model_dump(exclude=elsewhere)
+        return fingerprint(tables, settings, source_code(), plugins)
 
     @cached_property
     def run_id(self) -> str:

@@ -23,6 +23,7 @@ from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath, as_path, copy_folder, read_parquet
 from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.study.base import BaseStudy
+from pipeline_lib.training.plugins import REGISTERED
 from pipeline_lib.workflow.build import build_valid
 from pipeline_lib.workflow.output import check_destination, publish
 from pipeline_lib.workflow.registered import RegisteredModel, registered_model
@@ -47,6 +48,7 @@ class _Job:
     version: int
     population: str
     reasons: int
+    plugins: dict[str, Any]  # a worker has not made the call that registered these
 
     @property
     def schema(self) -> pa.Schema:
@@ -54,6 +56,8 @@ class _Job:
         return pa.schema([*self.scores, *reasons, VERSION])
 
     def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for name, plugin in self.plugins.items():
+            REGISTERED.setdefault(name, plugin)
         for batch in filter(len, batches):
             scorer = scorer_for(_predictor_in(self.folder).on_populations_of(self.study))
             scores, profile = scorer.score(pa.table(batch), self.population, self.reasons)
@@ -94,7 +98,11 @@ def score_population(
             tracker.log_settings(
                 run_id, {"population": population, "as_of": as_of, "out": str(out)}
             )
-            job = _Job(study, scorer.schema, predictor.folder, model.version, population, reasons)
+            names = {predictor.study.models[member].model for member in predictor.members}
+            plugins = {name: REGISTERED[name] for name in names & REGISTERED.keys()}
+            job = _Job(
+                study, scorer.schema, predictor.folder, model.version, population, reasons, plugins
+            )
             summary = _score(job, model, run_id, engine, as_of, out)
             tracker.client.log_dict(run_id, masked(summary) | tags, "summary.json")
     return summary

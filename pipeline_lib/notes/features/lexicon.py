@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import safetensors.numpy
+from scipy import sparse
 
 from pipeline_lib.evaluation.drift import Profile, shares
 from pipeline_lib.evaluation.metrics import LabelScores
@@ -76,6 +77,19 @@ class Lexicon(Encoder[Documents]):
             known = pc.add(found, pa.scalar(FIRST_WORD, pa.int32())).fill_null(UNKNOWN)
             numbers[reading] = pa.ListArray.from_arrays(_offsets(lists), known)
         return Documents(texts, numbers)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return self.entries["words"]
+
+    def matrix(self, inputs: Documents) -> sparse.csr_matrix:
+        offsets, words = inputs.ragged("words")
+        shape = len(inputs), FIRST_WORD + len(self.feature_names)
+        counts = sparse.csr_matrix(
+            (np.ones(len(words), np.float32), words, offsets), shape, copy=True
+        )
+        counts.sum_duplicates()
+        return counts[:, FIRST_WORD:].log1p()
 
     def profile(self, inputs: Documents, probabilities: np.ndarray) -> Profile:
         words = inputs.ragged("words")[1].clip(max=PROFILED_WORDS)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 
 from pipeline_lib.notes.features.lexicon import Documents, Lexicon
+from pipeline_lib.serving.user_models import UserModel
 from pipeline_lib.study.models import ModelSettings
 from pipeline_lib.training.learner import Learner
 
@@ -13,5 +14,5 @@ class NotesModel(ModelSettings):
 
 
 def new_learner(settings: ModelSettings, encoder: Lexicon) -> Learner[Documents]:
-    assert isinstance(settings, NotesModel)
+    assert isinstance(settings, NotesModel | UserModel)
     return settings.learner(encoder)

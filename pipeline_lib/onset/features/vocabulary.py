@@ -80,8 +80,19 @@ class Vocabulary(Encoder[Histories]):
         return {now: found[now] for now in sorted(found.keys() - set(self.tokens))}
 
     @property
-    def flat_width(self) -> int:
-        return 2 * len(self.tokens) + self.slices + 1
+    def feature_names(self) -> list[str]:
+        volumes = [f"volume of slice {at}" for at in range(self.slices)]
+        return [*self.tokens, *(f"{token} (recent)" for token in self.tokens), *volumes, "age"]
+
+    def matrix(self, inputs: Histories) -> sparse.csr_matrix:
+        return inputs.flat
+
+    @property
+    def slice_shape(self) -> tuple[int, int]:
+        return self.slices, len(self.tokens)
+
+    def slice_matrix(self, inputs: Histories) -> sparse.csr_array:
+        return inputs.bags
 
     @classmethod
     def fit(cls, people: pa.Table, counts: pa.Table, slices: int, min_count: int) -> "Vocabulary":

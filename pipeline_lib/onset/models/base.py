@@ -4,6 +4,7 @@ from abc import abstractmethod
 
 from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.onset.features.vocabulary import Vocabulary
+from pipeline_lib.serving.user_models import UserModel
 from pipeline_lib.study.models import ModelSettings
 from pipeline_lib.training.learner import Learner
 
@@ -14,5 +15,5 @@ class OnsetModel(ModelSettings):
 
 
 def new_learner(settings: ModelSettings, encoder: Vocabulary) -> Learner[Histories]:
-    assert isinstance(settings, OnsetModel)
+    assert isinstance(settings, OnsetModel | UserModel)
     return settings.learner(encoder)

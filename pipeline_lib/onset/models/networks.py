@@ -10,6 +10,7 @@ from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.onset.features.vocabulary import Vocabulary
 from pipeline_lib.onset.models.base import OnsetModel
 from pipeline_lib.study.models import NetworkSettings
+from pipeline_lib.study.settings import Share
 from pipeline_lib.training.learner import Learner
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class OnsetNetwork(NetworkSettings, OnsetModel):
     }
 
     hidden_size: PositiveInt = 32
+    dropout: Share = 0.1
 
     @abstractmethod
     def network(self, encoder: Vocabulary) -> "nn.Module": ...
@@ -50,7 +52,7 @@ class MlpSettings(OnsetNetwork):
     def network(self, encoder: Vocabulary) -> "nn.Module":
         from pipeline_lib.onset.models.slice_networks import Mlp
 
-        return Mlp(encoder.flat_width, self.hidden_size, self.dropout)
+        return Mlp(len(encoder.feature_names), self.hidden_size, self.dropout)
 
     def batches(self, inputs: Histories, device: "torch.device") -> "Bags":
         from pipeline_lib.training.bags import Bags

@@ -57,10 +57,7 @@ def meds_sources(population: OnsetPopulation) -> list[Source]:
     files = listing.files
     metadata = [file for file in [root / "metadata/codes.parquet"] if file.is_file()]
     described = _metadata(metadata)
-    events = [
-        FileGroup([file], WITH_VALUES, partial(_events, described, file, population.encoding))
-        for file in files
-    ]
+    events = FileGroup(files, WITH_VALUES, partial(_events, described, population.encoding))
     beside = [*entries(root), *(entries(root / "metadata") if (root / "metadata").is_dir() else [])]
     read = [root / "data", root / "metadata", *metadata]
     left_out = listing.left_out | {
@@ -69,7 +66,7 @@ def meds_sources(population: OnsetPopulation) -> list[Source]:
     spec = events_spec(population.settings, **dict.fromkeys(STANDARD, "str"))
     return [
         file_source(PATIENTS, [FileGroup(files, COLUMNS, _patients)], population),
-        file_source(spec, events, population, also_reads=metadata, left_out=left_out),
+        file_source(spec, [events], population, also_reads=metadata, left_out=left_out),
     ]
 
 
@@ -142,7 +139,7 @@ def _patients(rows: Rows) -> pa.Table:
     return table.filter(kind.is_valid())
 
 
-def _events(metadata: dict[str, dict[str, Any]], file: File, encoding: str, rows: Rows) -> pa.Table:
+def _events(metadata: dict[str, dict[str, Any]], encoding: str, rows: Rows) -> pa.Table:
     encoded = pc.dictionary_encode(rows["code"])
     described = map_distinct(encoded.dictionary, partial(_describe, metadata), _DESCRIBED).flatten()
     systems, codes, *others = (encoded_text(texts, encoded.indices) for texts in described)
@@ -160,6 +157,6 @@ def _events(metadata: dict[str, dict[str, Any]], file: File, encoding: str, rows
         date=times,
         codings=codings((systems, codes)),
         **columns,
-        **stay_details(file, encoding, _ids(rows), times, rows["code"]),
+        **stay_details(rows.file, encoding, _ids(rows), times, rows["code"]),
     )
     return table.filter(_facts(rows).is_null())

@@ -55,10 +55,10 @@ def cleaned(
     max_rows: float = math.inf,
 ) -> Iterator[tuple[str, pa.Table]]:
     """Batches of each of the spec's outputs, by name."""
-    schemas, read = outputs_of(spec), 0
+    schemas, read = outputs_of(spec), Counter[str]()
     for partition in partitions:
         row_counts.left_out |= partition.left_out
-        if read >= max_rows:
+        if read[partition.group] >= max_rows:
             continue
         dates = DateReader(population.date_format, partial(_all_dates, partition))
         findings: Counter[Any] = Counter()
@@ -73,7 +73,9 @@ def cleaned(
                 for name, table in (tables | validator.side_outputs).items():
                     table = _with_constant(table, "part", part) if name != KEPT else table
                     yield name, conformed(table, schemas[name])
-                if (read := read + len(raw)) >= max_rows:
+                read[partition.group] += len(raw)
+                if read[partition.group] >= max_rows:
+                    row_counts.is_sample = True
                     break
             if spec.review:
                 row_counts.suspect_codes += [

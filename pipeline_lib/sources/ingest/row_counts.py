@@ -36,6 +36,7 @@ class RowCounts:
         self.unread: dict[str, Counter[str]] = defaultdict(Counter)  # cells, by column
         self.left_out: dict[str, str] = {}
         self.suspect_codes: list[tuple[str, str, str]] = []  # file, system and code
+        self.is_sample = False
 
     def count(self, part: str, read: int, kept: pa.Table, dropped: pa.Table) -> None:
         self.read[part] += read

@@ -60,7 +60,7 @@ def _raw(population: NotesPopulation, rows: Rows) -> pa.Table:
             )
     if not rows.cells["id"]:
         places = pc.binary_join_element_wise(
-            rows.file_name, pa.array(rows.numbers).cast("str"), ":"
+            rows.file.name, pa.array(rows.numbers).cast("str"), ":"
         )
         written = [columns[name].is_valid() for name in columns if name.startswith("section")]
         columns["id"] = pc.if_else(reduce(pc.or_, written), places, None)  # a blank row stays blank
