@@ -182,3 +182,11 @@ def test_thousands_of_labels_are_refused(project, command):
     project.write("notes.csv", "id,label,text\n" + lines)
     outcome = project.call(command, project.study(tiny_notes_study()))
     assert (outcome.status, "There are 2,000 labels" in outcome.err) == (2, True)
+
+
+def test_the_quick_look_at_a_character_rules_out_no_whole_word():
+    text = "体温38.5℃ 5mg β受体 c反应蛋白 维生素d3 年龄3至5岁 年龄新生儿 性别女".replace("℃", "°c")
+    assert Segmenter([]).cut_all(pa.array([text])).to_pylist()[0][1:] == [
+        "38.5°c",
+        *text.split()[1:],
+    ]

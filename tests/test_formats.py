@@ -46,7 +46,7 @@ person_id,procedure_date,procedure_concept_id,procedure_source_concept_id,proced
     "observation_period.csv": """person_id,observation_period_start_date,observation_period_end_date
 -1,2016-01-01,2016-06-30\n-1,2016-07-01,2019-01-01\n2,2010-01-01,2016-12-31\n3,2010-01-01,2019-01-01
 4,2016-01-02,2019-01-01""",
-    "concept_ancestor.csv": "a,b\n1,2",
+    "concept_synonym.csv": "a,b\n1,2",
 }
 CONCEPT = """concept_id\tconcept_name\tvocabulary_id\tconcept_code
 320128\t"Essential hypertension\tSNOMED\t59621000\n11\t\tICD10CM\tE11.9\n12\t\tICD10CM\tI50.9
