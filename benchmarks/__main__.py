@@ -6,6 +6,8 @@ from benchmarks.bench import Bench
 
 PARTS = {
     "aces": "cohorts:aces",
+    "stays": "stays:simulated",
+    "mimic": "stays:mimic",
     "pyhealth": "cohorts:pyhealth",
     "tenfold": "cohorts:tenfold",
     "spark": "cohorts:spark",

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from datetime import date
 from functools import partial
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -52,20 +53,13 @@ class Question:
         return pq.read_table(self.bench.call("build", self.study)[1][self.study.stem]["p"][name])
 
     def aces(self) -> Cost:
-        """Over shards, which is its quickest way. Making the MEDS files is not counted."""
+        """Making the MEDS files is not counted."""
         # ACES cannot name a date, only an event.
         meds = self.bench.made(
             self.data.with_name("aces"), partial(write_meds, self.data, index=INDEX)
         )
-        out = self.bench.empty(f"aces-{self.condition}")
         task = (PEERS / "aces.yaml").read_text().replace("OUTCOME", self.outcome("//"))
-        (out / "task.yaml").write_text(task)
-        shards = ",".join(file.stem for file in sorted((meds / "data").iterdir()))
-        return run(
-            self.bench.peer("aces") / "aces-cli",
-            *["--multirun", "data=sharded", "data.standard=meds", f"data.root={meds / 'data'}"],
-            *[f"data.shard={shards}", f"cohort_dir={out}", "cohort_name=task"],
-        )[0]
+        return run_aces(self.bench, self.condition, task, meds)
 
     def require_same_as_aces(self) -> None:
         theirs = pq.read_table(self.bench.folder / f"aces-{self.condition}/task")
@@ -75,6 +69,18 @@ class Question:
             "boolean_value": cohort["label"].cast("bool"),
         }
         require_same_rows(pa.table(ours), theirs, f"ACES's cohort for {self.condition}")
+
+
+def run_aces(bench: Bench, name: str, task: str, meds: Path) -> Cost:
+    """Over shards, which is its quickest way."""
+    out = bench.empty(f"aces-{name}")
+    (out / "task.yaml").write_text(task)
+    shards = ",".join(file.stem for file in sorted((meds / "data").iterdir()))
+    return run(
+        bench.peer("aces") / "aces-cli",
+        *["--multirun", "data=sharded", "data.standard=meds", f"data.root={meds / 'data'}"],
+        *[f"data.shard={shards}", f"cohort_dir={out}", "cohort_name=task"],
+    )[0]
 
 
 def require_same_rows(ours: pa.Table, theirs: pa.Table, what: str) -> None:

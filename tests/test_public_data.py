@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import yaml
 
+from benchmarks.stays import MIMIC_QUESTIONS, MIMIC_YEARS
 from tests.helpers import PUBLIC_DATA, ROOT, members_and_cases, public_data, rows
 
 
@@ -82,3 +83,13 @@ def test_omop_and_meds_tell_of_the_same_diagnoses(project):
     assert in_omop < in_meds
     # docs/sources.md explains the rest.
     assert (len(in_omop), len(in_meds)) == (2_615, 3_223)
+
+
+@pytest.mark.parametrize(
+    ("question", "members", "cases"), zip(MIMIC_QUESTIONS, [55, 260], [16, 52], strict=True)
+)
+def test_mimic_has_the_stays_and_cases_that_aces_finds(project, question, members, cases):
+    """`python -m benchmarks mimic` compares them one by one."""
+    population = {"format": "meds", "path": str(public_data("coded/meds_mimic"))} | MIMIC_YEARS
+    study = {"name": "stays"} | question.settings(population)
+    assert members_and_cases(project.build(study)["p"]) == (members, cases)

@@ -49,6 +49,8 @@ class UserClassifier(UserModel):
 
 
 class UserNetwork(UserModel, NetworkSettings):
+    model_config = ConfigDict(extra="allow")  # or else the last base's wins
+
     plugin: Literal["network"] = "network"
     patience: PositiveInt = 5
     learning_rate: PositiveFloat = 0.001

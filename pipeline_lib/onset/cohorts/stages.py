@@ -296,16 +296,19 @@ class _Stages:
         for fault in problems_of(cohort):
             log.warning("  warning: %s", fault)
         if not cohort.rows:
-            remedy = next(iter(problems_of(cohort)), "Loosen the rule that excludes most.")
-            if not cohort.summary["candidates"]:
-                remedy = "Nobody has an index date" + (
-                    "." if self.labelled else " whose window is still open."
-                )
             raise InputError(
-                f"The cohort of '{self.name}' is empty. {remedy}\n{attrition_table(cohort)}"
+                f"The cohort of '{self.name}' is empty. {self._why_empty(cohort)}\n"
+                f"{attrition_table(cohort)}"
             )
         counts = counts_stage(study, engine, cohort, self.ingested["events"], gap)
         return {"cohort": cohort, "counts": counts}
+
+    def _why_empty(self, cohort: Table) -> str:
+        if problems := problems_of(cohort):
+            return problems[0]
+        if cohort.summary["candidates"]:
+            return "Loosen the rule that excludes most."
+        return f"Nobody has an index date{'' if self.labelled else ' whose window is still open'}."
 
 
 def deployed_prefix(tables: Tables) -> str:

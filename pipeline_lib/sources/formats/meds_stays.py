@@ -1,6 +1,8 @@
 """Hospital stays in MEDS, which has none of its own: the codes are those of MIMIC-IV's export."""
 
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,10 +35,13 @@ def stay_details(
         return {}
     ends = np.full(len(times), np.datetime64("NaT", "us"))
     if not stays.empty:
-        events = _in_order(subjects, times)
-        found = pd.merge_asof(events.reset_index(), stays, on="time", by="subject")
-        found = found[found["time"] <= found["end"]]
-        ends[found["index"]] = found["end"]
+        events = _in_order(subjects, times).reset_index()
+        admits = to_mask(pc.equal(_kinds(codes), ADMISSION))
+        # At a transfer, all but the admission belongs to the stay that ends.
+        for rows, exact in [(events, True), (events[~admits[events["index"]]], False)]:
+            found = pd.merge_asof(rows, stays, on="time", by="subject", allow_exact_matches=exact)
+            found = found[found["time"] <= found["end"]]
+            ends[found["index"]] = found["end"]
     settings = np.where(emergency, 0, np.where(np.isnat(ends), 2, 1))
     return {
         "setting": pa.array(["emergency", "inpatient", None]).take(settings),
@@ -68,12 +73,26 @@ def _stays(file: File, encoding: str, stamps: tuple[str, ...]) -> pd.DataFrame:
             moves.append(_in_order(ids.filter(wanted), rows["time"].filter(wanted), leaves=leaves))
     if not moves:
         return pd.DataFrame()
-    both = pd.concat(moves).sort_values("time", kind="stable")
-    admissions, discharges = (
-        both[both["leaves"] == one].drop(columns="leaves") for one in (False, True)
-    )
-    if discharges.empty:
-        return admissions.assign(end=admissions["time"])
-    ends = discharges.assign(end=discharges["time"])
-    stays = pd.merge_asof(admissions, ends, on="time", by="subject", direction="forward")
-    return stays.fillna({"end": STILL_ADMITTED})
+    both = pd.concat(moves).sort_values("time")
+    if not both["leaves"].any():  # the export does not say how long its stays last
+        return both.assign(end=both["time"])
+    counts = both.groupby(["subject", "time"])["leaves"].agg(["size", "sum"]).reset_index()
+    stays = pd.DataFrame(_paired(counts), columns=["subject", "time", "end"])
+    types = {"subject": both["subject"].dtype, "time": "M8[us]", "end": "M8[us]"}
+    return stays.astype(types).sort_values("time", kind="stable")
+
+
+def _paired(counts: pd.DataFrame) -> Iterator[tuple[Any, Any, Any]]:
+    """A discharge ends the open stay, and only then one that begins at the same moment."""
+    admitted: dict[Any, Any] = {}
+    for subject, time, moves, discharges in counts.itertuples(index=False):
+        admissions = moves - discharges
+        if discharges and subject in admitted:
+            yield subject, admitted.pop(subject), time
+            discharges -= 1
+        if discharges:
+            yield subject, time, time
+        elif admissions:
+            admitted.setdefault(subject, time)
+    for subject, time in admitted.items():
+        yield subject, time, STILL_ADMITTED
