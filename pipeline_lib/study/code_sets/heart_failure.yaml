@@ -1,7 +1,7 @@
 source: >-
   ICD: the heart failure algorithm of the CMS Chronic Conditions Warehouse, without its
   cardiomyopathy (I42, I43) and newborn (P29.0) codes, which have no counterpart in its ICD-9 list.
-  SNOMED: model-labelled; common concepts only, since descendants are not expanded.
+  SNOMED: model-labelled; common concepts only. OMOP's `concept_ancestor` adds their descendants.
 codes:
   ICD9CM: [398.91, 402.01, 402.11, 402.91, 404.01, 404.03, 404.11, 404.13, 404.91, 404.93, 428*]
   ICD10CM: [I09.81, I11.0, I13.0, I13.2, I50*]

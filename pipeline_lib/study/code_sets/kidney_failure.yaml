@@ -3,7 +3,7 @@ source: >-
   ICD-9-CM counterpart (584-586), and the hypertensive and diabetic codes that state chronic kidney
   disease. Every stage counts. ICD-9-CM's diabetic codes (249.4, 250.4) also take in other renal
   manifestations. The choice is model-labelled; the SAVEHR paper does not list its codes.
-  SNOMED: model-labelled; common concepts only, since descendants are not expanded.
+  SNOMED: model-labelled; common concepts only. OMOP's `concept_ancestor` adds their descendants.
 codes:
   ICD9CM: [249.4*, 250.4*, 403*, 404*, 584*, 585*, 586]
   ICD10CM: [E08.22, E09.22, E10.22, E11.22, E13.22, I12*, I13*, N17*, N18*, N19]

@@ -1,7 +1,7 @@
 source: >-
   ICD: the type 2 part of the diabetes algorithm of the CMS Chronic Conditions Warehouse. In
   ICD-9-CM that is 250 with a fifth digit of 0 or 2, which also covers "unspecified type".
-  SNOMED: model-labelled; common concepts only, since descendants are not expanded.
+  SNOMED: model-labelled; common concepts only. OMOP's `concept_ancestor` adds their descendants.
 codes:
   ICD9CM: [250.00, 250.02, 250.10, 250.12, 250.20, 250.22, 250.30, 250.32, 250.40, 250.42,
            250.50, 250.52, 250.60, 250.62, 250.70, 250.72, 250.80, 250.82, 250.90, 250.92]
