@@ -115,10 +115,10 @@ def test_omop_tables_are_read_under_any_name_or_named(project):
     file.write_text(header + "".join(line for line in lines if "I50" not in line))
     project.write("cdm/cdm.condition_occurrence (1).csv", header + "".join(lines))
     project.write("cdm/condition_occurrence_ext.csv", "condition_occurrence_id,src_id\n1,a\n")
-    project.write("cdm/drug_exposure.csv", "person_id\n1\n")
+    project.write("cdm/specimen.csv", "person_id\n1\n")
     assert members_and_cases(project.build(study)["site"]) == (12, 4)
     log = project.call("build", project.study(study)).err
-    assert "(not a table that is read): condition_occurrence_ext.csv, drug_exposure.csv" in log
+    assert "(not a table that is read): condition_occurrence_ext.csv, specimen.csv" in log
 
 
 def workbook(export, **sheets):

@@ -26,7 +26,7 @@ def export_study(name, form):
         ("omop52_synpuf", "omop", 50, 11_681),
         ("omop54_synthea", "omop", 28, 3_910),
         ("fhir_bulk", "fhir", 13, 3_826),
-        ("fhir_bundles", "fhir", 3, 27),
+        ("fhir_bundles", "fhir", 3, 166),
     ],
 )
 def test_exports(project, name, form, patients, events):

@@ -23,11 +23,12 @@ patient_id,date,system,code
 7,2016-12-31,ICD9CM,011.7
 7,2016-03-05,ICD9CM,117
 """
+NO_DETAILS = (None,) * 5
 CLEAN_EVENTS = [
-    ("007", "2016-03-05", "ICD10CM", "E119"),
-    ("007", "2017-06-25", "ICD10CM", "I509"),
-    ("7", "2016-03-05", "ICD9CM", "117"),
-    ("7", "2016-12-31", "ICD9CM", "0117"),
+    ("007", "2016-03-05", "ICD10CM", "E119", *NO_DETAILS),
+    ("007", "2017-06-25", "ICD10CM", "I509", *NO_DETAILS),
+    ("7", "2016-03-05", "ICD9CM", "117", *NO_DETAILS),
+    ("7", "2016-12-31", "ICD9CM", "0117", *NO_DETAILS),
 ]
 CLEAN_PATIENTS = [
     ("007", "1960-01-31", "female", "white", None),

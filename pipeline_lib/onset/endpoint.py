@@ -91,7 +91,7 @@ class OnsetEndpoint(Endpoint):
         features = features_for(study.features, "ICD9CM" in events["system"].unique().to_pylist())
         known = self._codings(validator)
         with temporary_engine() as engine:
-            frame = engine.spark.createDataFrame
+            frame = engine.frame
             records = Records(
                 frame(merged),
                 frame(events),

@@ -111,8 +111,8 @@ def _unconfirmed(review: EventsReview, matches: list[pa.Table], people: pa.Table
     if not outcome.confirmation:
         return None
     with temporary_engine() as engine:
-        patients = engine.spark.createDataFrame(people.filter(people["death_date"].is_valid()))
-        events = engine.spark.createDataFrame(pa.concat_tables(matches).combine_chunks())
+        patients = engine.frame(people.filter(people["death_date"].is_valid()))
+        events = engine.frame(pa.concat_tables(matches).combine_chunks())
         onsets = first_onsets(Records(patients, events, review.codings), outcome)
         confirmed = onsets.select("confirmed").toArrow()["confirmed"]
     return unconfirmed(outcome, len(confirmed), pc.sum(confirmed).as_py())

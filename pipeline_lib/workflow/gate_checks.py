@@ -94,6 +94,6 @@ class GateChecks:
         keys = pa.table(
             {"key": self._evaluator.split_keys(tested.rows), "row": range(len(tested.rows))}
         )
-        frame = engine.spark.createDataFrame(keys)
+        frame = engine.frame(keys)
         rows = frame.where(split_of(F.col("key"), split, "development") == "test").toArrow()["row"]
         return np.isin(np.arange(len(keys)), rows)

@@ -10,7 +10,7 @@ from pipeline_lib.errors import InputError
 from pipeline_lib.onset.cohorts.matching import Codings, Matcher
 from pipeline_lib.sources.ingest.row_counts import FEW_ROWS, tolerable
 from pipeline_lib.sources.tables.details import MISSING_VISIT
-from pipeline_lib.study.criteria import Criterion
+from pipeline_lib.study.criteria import Criterion, ValueRange
 from pipeline_lib.terminology.codes import CONCEPT_IDS
 from pipeline_lib.terminology.units import unit_key
 
@@ -90,13 +90,15 @@ class CriteriaReview:
         """By this criterion, or by another with the same codes and another unit."""
         if not matcher.criterion.value:
             return True
-        alike = [
-            c.value for c in self.criteria.values() if c.patterns == matcher.criterion.patterns
-        ]
         return any(
             not bounds.unit or bounds.unit_keys & _by_unit(matcher).keys()
-            for bounds in filter(None, alike)
+            for bounds in self._limits_on(matcher.criterion)
         )
+
+    def _limits_on(self, criterion: Criterion) -> list[ValueRange]:
+        """Of every criterion with these codes."""
+        alike = [one for one in self.criteria.values() if one.patterns == criterion.patterns]
+        return [one.value for one in alike if one.value]
 
     def notes(self) -> Iterator[str]:
         """What a criterion passes over, perhaps rightly."""
@@ -110,7 +112,13 @@ class CriteriaReview:
                     f"`{place}` picks its OMOP concepts without their descendants, since these "
                     "records have no `concept_ancestor` table."
                 )
-            if others := other_units(matcher):
+            compared = {key for bounds in self._limits_on(criterion) for key in bounds.unit_keys}
+            others = {
+                unit: count
+                for unit, count in other_units(matcher).items()
+                if unit_key(unit or "") not in compared
+            }
+            if others:
                 yield f"`{place}` does not compare the values in other units: {_listed(others)}."
             if criterion.value and (count := self._events(has_code & ~_is_true("has_value"))):
                 yield f"{count:,} events with a code of `{place}` have no value that is a number."

@@ -212,7 +212,7 @@ class _Stages:
         return replace(records, ends_at_visit="everyone's" if everyone else "some")
 
     def _frame(self, table: pa.Table) -> DataFrame | None:
-        return self.engine.spark.createDataFrame(table) if len(table) else None
+        return self.engine.frame(table) if len(table) else None
 
     def _problems(self, attrition: Summary) -> list[str]:
         """Reasons why the members or their labels would be wrong."""

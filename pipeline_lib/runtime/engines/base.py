@@ -62,6 +62,11 @@ class Engine(ABC):
         )
         return self.spark.read.schema(from_arrow_schema(schema)).parquet(path)
 
+    def frame(self, table: pa.Table) -> DataFrame:
+        # Spark Connect does not look at the schema of an empty table.
+        schema = from_arrow_schema(table.schema)
+        return self.spark.createDataFrame(table if len(table) else [], schema)
+
     def write(self, frame: DataFrame, folder: AnyPath) -> None:
         self.write_parts([frame], folder)
 

@@ -36,7 +36,7 @@ from pipeline_lib.sources.tables.events import (
     events_spec,
 )
 from pipeline_lib.sources.tables.people import ENROLMENT, PATIENTS
-from pipeline_lib.study.coded_records import OnsetPopulation
+from pipeline_lib.study.coded_records import OPTIONAL_PARTS, OnsetPopulation
 
 REQUIRED = ("person", "condition_occurrence")
 SEXES = {"8507": "male", "8532": "female"}
@@ -101,10 +101,11 @@ def omop_sources(population: OnsetPopulation) -> list[Source]:
     export = _Export(population)
 
     def group(table: str, to_raw: Callable, optional: str = "", **headers: str) -> FileGroup:
+        skip = f" `leave_out: [{table}]` skips it." if table in OPTIONAL_PARTS["omop"] else ""
         column_spec = ColumnSpec(
             {"patient_id": "person_id"} | headers,
             if_present=frozenset(optional.split()),
-            remedy=REMEDY,
+            remedy=REMEDY + skip,
         )
         return FileGroup(export.claim(table, column_spec), column_spec, to_raw)
 
