@@ -139,7 +139,9 @@ class Tracker:
             for population, named in tables.items()
             for name, table in named.items()
         ]
-        self.client.log_inputs(run_id, inputs)
+        # MLflow looks for a table and then inserts it, so of two runs at once one would fail.
+        with self.workspace.locks.local("mlflow"):
+            self.client.log_inputs(run_id, inputs)
 
 
 def _source(table: Table) -> str:
