@@ -154,12 +154,12 @@ def test_resources_whose_keys_collide_are_kept_apart(server):
 
 
 def test_other_resource_types_and_files_are_named(server):
-    server.add("Observation.ndjson", *[{"resourceType": "Observation"}] * 3)
+    server.add("Claim.ndjson", *[{"resourceType": "Claim"}] * 3)
     server.add("manifest.json", {"transactionTime": "2020-01-01T00:00:00Z"})
     study = server.project.study(server.study)
     for command in ("build", "check"):
         outcome = server.project.call(command, study)
-        assert "JSON that is no resource (1), Observation (3)" in outcome.out + outcome.err
+        assert "Claim (3), JSON that is no resource (1)" in outcome.out + outcome.err
     server.project.write("export/Condition.xml", "<Bundle/>")
     assert "Condition.xml: FHIR is read as" in server.project.refusal("build", study)
 

@@ -180,7 +180,7 @@ def fhir_resources(reference):
         coded(
             "Procedure", "2", "icd-9-cm", "99.04", performedDateTime="2016-05-05", status="not-done"
         ),
-        coded("Observation", "2", "icd-10-cm", "I50.9"),
+        coded("DiagnosticReport", "2", "icd-10-cm", "I50.9"),
         coded(
             "Encounter", "2", "", "", period={"start": "2016-08-01"}, **{"class": {"code": "AMB"}}
         ),

@@ -86,7 +86,7 @@ def test_omop_and_meds_tell_of_the_same_diagnoses(project):
 
 
 @pytest.mark.parametrize(
-    ("question", "members", "cases"), zip(MIMIC_QUESTIONS, [55, 260], [16, 52], strict=True)
+    ("question", "members", "cases"), [(MIMIC_QUESTIONS[0], 55, 16), (MIMIC_QUESTIONS[1], 260, 52)]
 )
 def test_mimic_has_the_stays_and_cases_that_aces_finds(project, question, members, cases):
     """`python -m benchmarks mimic` compares them one by one."""
