@@ -324,7 +324,7 @@ def test_a_key_that_first_appears_late_in_json_lines_is_read(project):
         ("６．５", 6.5),
         ("6,5", 6.5),
         ("0,125", 0.125),
-        ("1,234.5", 1234.5),
+        *((text, 1234.5) for text in ["1,234.5", "1.234,5", "1 234,5"]),
         ("-2e3", -2000),
         (">= 60", 60),
         (">60", math.nextafter(60, 61)),

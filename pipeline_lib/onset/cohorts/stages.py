@@ -2,21 +2,17 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
-from functools import cached_property
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.onset.cohorts import designs, groups
+from pipeline_lib.onset.cohorts import designs
 from pipeline_lib.onset.cohorts.attrition import attrition_table, count_attrition
 from pipeline_lib.onset.cohorts.buckets import event_buckets
-from pipeline_lib.onset.cohorts.code_review import unconfirmed
 from pipeline_lib.onset.cohorts.coverage import (
     DAY,
     Coverage,
@@ -31,14 +27,8 @@ from pipeline_lib.onset.cohorts.index_dates import (
     days_after,
     shifted,
 )
+from pipeline_lib.onset.cohorts.ingested import IngestedPopulation
 from pipeline_lib.onset.cohorts.members import write_members
-from pipeline_lib.onset.cohorts.plausibility import (
-    PatientReview,
-    periods_end_at_visits,
-    review_patients,
-)
-from pipeline_lib.onset.cohorts.records import Records
-from pipeline_lib.onset.cohorts.review import EventsReview
 from pipeline_lib.onset.features.stage import counts_stage
 from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.privacy import masked_count
@@ -46,12 +36,9 @@ from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath
 from pipeline_lib.runtime.tables import Summary, Table, Tables, publish_table
 from pipeline_lib.sources.formats.registry import coded_sources
-from pipeline_lib.sources.ingest.row_counts import FEW_ROWS, tolerable
-from pipeline_lib.sources.ingest.stage import ingest, open_cleaned
+from pipeline_lib.sources.ingest.stage import ingest
 from pipeline_lib.sources.source import Source
-from pipeline_lib.sources.tables.events import EVENTS
 from pipeline_lib.sources.tables.index_dates import INDEX_DATES, index_dates_source
-from pipeline_lib.sources.tables.people import PATIENTS
 from pipeline_lib.study.spans import Span
 from pipeline_lib.training.splits import out_of_period, split_of
 
@@ -94,18 +81,7 @@ def build(study: OnsetStudy, name: str, engine: Engine, as_of: date | None) -> d
     return ingested | tables
 
 
-@dataclass(frozen=True)
-class _Stages:
-    study: OnsetStudy
-    name: str
-    engine: Engine
-    ingested: dict[str, Table]
-    coverage: Coverage
-
-    @property
-    def labelled(self) -> bool:
-        return self.study.populations[self.name].role != "scoring"
-
+class _Stages(IngestedPopulation):
     def prospective(self) -> dict[str, Table]:
         study, coverage = self.study, self.coverage
         if study.design.is_listed:
@@ -139,7 +115,7 @@ class _Stages:
 
         def parts(folder: AnyPath) -> list[designs.Candidates]:
             records, index = (
-                replace(self._records, last_day=facts.get("followed_to")),
+                replace(self.records, last_day=facts.get("followed_to")),
                 dates(folder),
             )
             return [
@@ -157,7 +133,7 @@ class _Stages:
         fault = coverage.fault(coverage.start, coverage.end + DAY, "The case-control design")
         return self._cohort_and_counts(
             lambda _: [
-                designs.case_control(self._records.where(one), self.study, coverage)
+                designs.case_control(self.records.where(one), self.study, coverage)
                 for one in self._buckets(1)
             ],
             {"first_day": coverage.start, "last_day": coverage.last_plausible, "uncovered": fault},
@@ -174,66 +150,9 @@ class _Stages:
             return ListedDates(self.engine.read(self.ingested[INDEX_DATES].path))
         # Written down, since several joins read them and Sail caches nothing.
         self.engine.write(
-            days_after(self._records, criterion), folder := cohort.with_name(INDEX_DATES)
+            days_after(self.records, criterion), folder := cohort.with_name(INDEX_DATES)
         )
         return ListedDates(self.engine.read(folder))
-
-    @cached_property
-    def _review(self) -> EventsReview:
-        review = EventsReview(self.study, open_cleaned(self.ingested["events"], EVENTS))
-        review.require_none_lost()
-        return review
-
-    @cached_property
-    def _patients(self) -> PatientReview:
-        patients, population = self.ingested["patients"], self.study.populations[self.name]
-        rows = open_cleaned(patients, PATIENTS)
-        return review_patients(patients.read(), rows, self._review.events, population)
-
-    @cached_property
-    def _records(self) -> Records:
-        undated, corrections = self._review.undated(), self._patients.corrections
-        frames = {name: self.engine.read(table.path) for name, table in self.ingested.items()}
-        if hidden_from := self.coverage.hidden_from:
-            frames["events"] = frames["events"].where(F.col("date") < F.lit(hidden_from))
-            earliest = pc.field("earliest")
-            undated = undated.filter(earliest.is_null() | (earliest < hidden_from))
-        records = Records(
-            frames["patients"],
-            frames["events"],
-            self._review.codings,
-            frames.get("enrolment"),
-            self._frame(undated),
-            self._frame(corrections),
-        )
-        if self.study.populations[self.name].format != "omop" or "enrolment" not in frames:
-            return records
-        everyone = periods_end_at_visits(self.ingested["enrolment"].read())
-        return replace(records, ends_at_visit="everyone's" if everyone else "some")
-
-    def _frame(self, table: pa.Table) -> DataFrame | None:
-        return self.engine.frame(table) if len(table) else None
-
-    def _problems(self, attrition: Summary) -> list[str]:
-        """Reasons why the members or their labels would be wrong."""
-        study, population = self.study, self.study.populations[self.name]
-        problems = self._review.problems(self.labelled)
-        cases = attrition["groups"].get(groups.CASE, 0)
-        onsets = cases + attrition["groups"].get(groups.UNCONFIRMED, 0)
-        if onsets > FEW_ROWS and (seldom := unconfirmed(study.outcome, onsets, cases)):
-            problems.append(seldom)
-        # One table may hold the members of several populations.
-        is_its_own = population.cohort or len(study.populations) == 1
-        unknown, rows = (
-            attrition["excluded"].get(designs.UNKNOWN_MEMBER, 0),
-            attrition["candidates"],
-        )
-        if is_its_own and not tolerable(unknown, rows - unknown, population.max_dropped):
-            problems.append(
-                f"{unknown:,} of the cohort table's {rows:,} rows are of ids that are not among "
-                "the patients. Look for another spelling of the id, or raise `max_dropped`."
-            )
-        return problems
 
     def _reaches_the_test_period(self, split: Column, days: list[date], gap: Span) -> Column:
         """True of a training row whose label a model of that time could not have had."""
@@ -272,10 +191,10 @@ class _Stages:
                 everyone, parts[0].rules + ([OUT_OF_PERIOD, LATE_LABEL] if by_time else [])
             )
             review = {
-                "problems": self._problems(attrition) + ([] if estimable else [NOBODY_FOLLOWED]),
-                "notes": self._review.notes(),
-                "units": self._review.criteria.units(),
-                "implausible": self._patients.counts,
+                "problems": self.problems(attrition) + ([] if estimable else [NOBODY_FOLLOWED]),
+                "notes": self.review.notes(),
+                "units": self.review.criteria.units(),
+                "implausible": self.patients.counts,
             }
             return facts | attrition | review
 

@@ -30,6 +30,8 @@ _MEASUREMENT = re.compile(
     r"(?P<sign>[<>]=?|[≤≥=])?\s*(?P<number>[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?)"
     r"\s*(?P<unit>(%|[^\W\d]).*)?"
 )
+# Thousands that cannot be taken for decimals: 1.250,5 and 1 250.
+_CONTINENTAL = re.compile(r"(?<![\d.,])\d{1,3}((\.\d{3})+,\d+|( \d{3})+(,\d+)?)(?!\d)")
 _VALUE = pa.struct({"value": pa.float64(), "unit": pa.string()})
 
 
@@ -54,7 +56,9 @@ def read_details(
 
 def read_value(text: str) -> dict[str, float | str | None] | None:
     """`>60` lies just above 60, so that it meets `min: 60` and fails `max: 60`."""
-    if not (match := _MEASUREMENT.fullmatch(unicodedata.normalize("NFKC", text).replace("−", "-"))):
+    text = unicodedata.normalize("NFKC", text).replace("−", "-")
+    text = _CONTINENTAL.sub(lambda found: re.sub(r"[. ]", "", found[0]).replace(",", "."), text)
+    if not (match := _MEASUREMENT.fullmatch(text)):
         return None
     number = match["number"]
     if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", number):

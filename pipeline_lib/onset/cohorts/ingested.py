@@ -1,0 +1,99 @@
+"""A population's ingested tables: reviewed, and opened as the records that designs read."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from pipeline_lib.onset.cohorts import designs, groups
+from pipeline_lib.onset.cohorts.code_review import unconfirmed
+from pipeline_lib.onset.cohorts.coverage import (
+    Coverage,
+)
+from pipeline_lib.onset.cohorts.plausibility import (
+    PatientReview,
+    periods_end_at_visits,
+    review_patients,
+)
+from pipeline_lib.onset.cohorts.records import Records
+from pipeline_lib.onset.cohorts.review import EventsReview
+from pipeline_lib.onset.study import OnsetStudy
+from pipeline_lib.runtime.engines import Engine
+from pipeline_lib.runtime.tables import Summary, Table
+from pipeline_lib.sources.ingest.row_counts import FEW_ROWS, tolerable
+from pipeline_lib.sources.ingest.stage import open_cleaned
+from pipeline_lib.sources.tables.events import EVENTS
+from pipeline_lib.sources.tables.people import PATIENTS
+
+
+@dataclass(frozen=True)
+class IngestedPopulation:
+    study: OnsetStudy
+    name: str
+    engine: Engine
+    ingested: dict[str, Table]
+    coverage: Coverage
+
+    @property
+    def labelled(self) -> bool:
+        return self.study.populations[self.name].role != "scoring"
+
+    @cached_property
+    def review(self) -> EventsReview:
+        review = EventsReview(self.study, open_cleaned(self.ingested["events"], EVENTS))
+        review.require_none_lost()
+        return review
+
+    @cached_property
+    def patients(self) -> PatientReview:
+        patients, population = self.ingested["patients"], self.study.populations[self.name]
+        rows = open_cleaned(patients, PATIENTS)
+        return review_patients(patients.read(), rows, self.review.events, population)
+
+    @cached_property
+    def records(self) -> Records:
+        undated, corrections = self.review.undated(), self.patients.corrections
+        frames = {name: self.engine.read(table.path) for name, table in self.ingested.items()}
+        if hidden_from := self.coverage.hidden_from:
+            frames["events"] = frames["events"].where(F.col("date") < F.lit(hidden_from))
+            earliest = pc.field("earliest")
+            undated = undated.filter(earliest.is_null() | (earliest < hidden_from))
+        records = Records(
+            frames["patients"],
+            frames["events"],
+            self.review.codings,
+            frames.get("enrolment"),
+            self._frame(undated),
+            self._frame(corrections),
+        )
+        if self.study.populations[self.name].format != "omop" or "enrolment" not in frames:
+            return records
+        everyone = periods_end_at_visits(self.ingested["enrolment"].read())
+        return replace(records, ends_at_visit="everyone's" if everyone else "some")
+
+    def _frame(self, table: pa.Table) -> DataFrame | None:
+        return self.engine.frame(table) if len(table) else None
+
+    def problems(self, attrition: Summary) -> list[str]:
+        """Reasons why the members or their labels would be wrong."""
+        study, population = self.study, self.study.populations[self.name]
+        problems = self.review.problems(self.labelled)
+        cases = attrition["groups"].get(groups.CASE, 0)
+        onsets = cases + attrition["groups"].get(groups.UNCONFIRMED, 0)
+        if onsets > FEW_ROWS and (seldom := unconfirmed(study.outcome, onsets, cases)):
+            problems.append(seldom)
+        # One table may hold the members of several populations.
+        is_its_own = population.cohort or len(study.populations) == 1
+        unknown, rows = (
+            attrition["excluded"].get(designs.UNKNOWN_MEMBER, 0),
+            attrition["candidates"],
+        )
+        if is_its_own and not tolerable(unknown, rows - unknown, population.max_dropped):
+            problems.append(
+                f"{unknown:,} of the cohort table's {rows:,} rows are of ids that are not among "
+                "the patients. Look for another spelling of the id, or raise `max_dropped`."
+            )
+        return problems
