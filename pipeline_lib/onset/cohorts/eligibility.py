@@ -1,5 +1,7 @@
 """The rules that decide, from what came before an index date, who may be in a cohort."""
 
+from collections.abc import Mapping
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -33,21 +35,25 @@ def age_rules(eligibility: Eligibility) -> Rules:
 
 def recent_activity(events: DataFrame, index: IndexDates, study: OnsetStudy) -> DataFrame:
     """In one pass: the last encounter, and those that count for eligibility and for features."""
-    bounds = {
-        "counted_from": -Span(study.eligibility.within_months),
-        "observed_from": -study.windows.observation,
-    }
-    day, (counted, observed) = F.col("date"), map(F.col, bounds)
-    recent = (day >= F.least(counted, observed)) & (day < F.col("index_date"))
+    return index.aggregate(
+        events.select("patient_id", "date"),
+        _activity,
+        counted_from=-Span(study.eligibility.within_months),
+        observed_from=-study.windows.observation,
+    )
+
+
+def _activity(events: DataFrame, keys: list[str], days: Mapping[str, Column]) -> DataFrame:
+    day, counted, observed = F.col("date"), days["counted_from"], days["observed_from"]
+    recent = (day >= F.least(counted, observed)) & (day < days["index_date"])
     return (
-        index.pair(events.select("patient_id", "date"), **bounds)
-        .groupBy(*KEYS, F.when(recent, word_of(day)).alias("word"))
+        events.groupBy(*keys, F.when(recent, word_of(day)).alias("word"))
         .agg(
             F.max(day).alias("last_seen"),
             days_in_word(day, recent & (day >= counted)).alias("encounters"),
             days_in_word(day, recent & (day >= observed)).alias("observed"),
         )
-        .groupBy(*KEYS)
+        .groupBy(*keys)
         .agg(
             F.max("last_seen").alias("last_seen"),
             F.sum("encounters").alias("encounters"),

@@ -1,7 +1,7 @@
 """The days on which a question is asked: the same for everyone, or each patient's own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -15,6 +15,8 @@ from pipeline_lib.study.criteria import Criterion
 from pipeline_lib.study.spans import Span
 
 KEYS = ["patient_id", "index_date"]
+# From rows, the columns to group them by, and the index date and each bound by name.
+Aggregation = Callable[[DataFrame, list[str], Mapping[str, Column]], DataFrame]
 
 
 def shifted(span: Span, day: str = "index_date") -> Column:
@@ -27,6 +29,11 @@ class IndexDates(ABC):
     @abstractmethod
     def pair(self, rows: DataFrame, **bounds: Span) -> DataFrame:
         """Each row with each of its patient's index dates, and with the days so far from that."""
+
+    def aggregate(self, rows: DataFrame, how: Aggregation, **bounds: Span) -> DataFrame:
+        """A row for each patient and index date."""
+        days = {name: F.col(name) for name in ["index_date", *bounds]}
+        return how(self.pair(rows, **bounds), KEYS, days)
 
     @abstractmethod
     def candidates(self, patients: DataFrame, activity: DataFrame) -> DataFrame:
@@ -41,12 +48,20 @@ class CalendarDates(IndexDates):
     days: Sequence[date]
 
     def pair(self, rows: DataFrame, **bounds: Span) -> DataFrame:
-        spans = {"index_date": Span()} | bounds
+        each = [rows.withColumns(days) for days in self._literals(bounds)]
+        return tree_reduce(DataFrame.unionByName, each)
+
+    def aggregate(self, rows: DataFrame, how: Aggregation, **bounds: Span) -> DataFrame:
+        """As constants, since Sail takes twice as long if the days are columns."""
         each = [
-            rows.withColumns({name: F.lit(span.after(day)) for name, span in spans.items()})
-            for day in self.days
+            how(rows, ["patient_id"], days).withColumn("index_date", days["index_date"])
+            for days in self._literals(bounds)
         ]
         return tree_reduce(DataFrame.unionByName, each)
+
+    def _literals(self, bounds: Mapping[str, Span]) -> list[dict[str, Column]]:
+        spans = {"index_date": Span(), **bounds}
+        return [{name: F.lit(span.after(day)) for name, span in spans.items()} for day in self.days]
 
     def candidates(self, patients: DataFrame, activity: DataFrame) -> DataFrame:
         # Everyone in either table, so that events with an unknown id are counted and not lost.
