@@ -132,9 +132,10 @@ def test_the_users_models_join_the_leaderboard_the_gate_and_the_registry(load, p
         "scaled", make_pipeline(MaxAbsScaler(), LogisticRegression(tol=1))
     )
     assert study.run().version == 2
+    assert load(models=[models[2]]).run().version == 3
     plugins.REGISTERED.clear()
-    with pytest.raises(cohortline.InputError, match="is not registered here"):
-        load().score(model=1)
+    with pytest.raises(cohortline.InputError, match="'recurrent' is not registered here"):
+        load().score(model=3)
 
 
 def test_they_serve_notes_too(load):

@@ -25,6 +25,9 @@ class UnknownCodes(NamedTuple):
     shifts: list[list[str]]  # the codes whose prevalence differs most from that in training
 
 
+CHART_LETTERS = 100  # that fit across the chart of the windows
+
+
 def codes(study: OnsetStudy) -> list[list[str]]:
     return [
         [criterion.name or place, system, " ".join(pattern_in_words(system, p) for p in patterns)]
@@ -49,11 +52,11 @@ def _draw_windows(axes: Axes, study: OnsetStudy) -> None:
     ]
     spans += [
         (0, buffer, "buffer", GREY),
-        (buffer, prediction, "outcome counts here", COLOURS[1]),
+        (buffer, prediction, "outcome", COLOURS[1]),
     ]
     for start, end, name, colour in spans:
         axes.barh(0, end - start, left=start, color=colour, edgecolor="white")
-        if end - start > (windows.observation_months + prediction) / 16:
+        if end - start > (windows.observation_months + prediction) * len(name) / CHART_LETTERS:
             axes.text((start + end) / 2, 0, name, ha="center", va="center", color="white")
     axes.set(yticks=[], xticks=sorted({edge for span in spans for edge in span[:2]}))
     axes.spines["left"].set_visible(False)
@@ -77,7 +80,7 @@ def description(results: OnsetResults) -> list[list[str]]:
         is_case = cohort["label"].to_numpy() == 1
         parts = {"cases": cohort.filter(is_case), "others": cohort.filter(~is_case)}
         for title, size in rounded_parts({k: len(people) for k, people in parts.items()}).items():
-            columns[f"{name}, {title}"] = {"patients": size} | _describe(parts[title])
+            columns[f"{name}, {title}"] = {"members": size} | _describe(parts[title])
     facts = list(dict.fromkeys(fact for column in columns.values() for fact in column))
     return [["", *columns], *([f, *(c.get(f, "") for c in columns.values())] for f in facts)]
 
