@@ -30,10 +30,6 @@ def _installed() -> dict[str, tuple[Family, EntryPoint]]:
     }
 
 
-def plugin_names() -> list[str]:
-    return sorted({*REGISTERED, *_installed()})
-
-
 def family_of(name: str) -> Family | None:
     """Without importing it."""
     found = REGISTERED.get(name) or _installed().get(name)

@@ -10,9 +10,7 @@ from pyspark.sql import functions as F
 
 from pipeline_lib.onset.cohorts import designs, groups
 from pipeline_lib.onset.cohorts.code_review import unconfirmed
-from pipeline_lib.onset.cohorts.coverage import (
-    Coverage,
-)
+from pipeline_lib.onset.cohorts.coverage import Coverage
 from pipeline_lib.onset.cohorts.plausibility import (
     PatientReview,
     periods_end_at_visits,
@@ -87,10 +85,8 @@ class IngestedPopulation:
             problems.append(seldom)
         # One table may hold the members of several populations.
         is_its_own = population.cohort or len(study.populations) == 1
-        unknown, rows = (
-            attrition["excluded"].get(designs.UNKNOWN_MEMBER, 0),
-            attrition["candidates"],
-        )
+        unknown = attrition["excluded"].get(designs.UNKNOWN_MEMBER, 0)
+        rows = attrition["candidates"]
         if is_its_own and not tolerable(unknown, rows - unknown, population.max_dropped):
             problems.append(
                 f"{unknown:,} of the cohort table's {rows:,} rows are of ids that are not among "

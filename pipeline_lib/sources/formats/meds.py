@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +15,7 @@ from pipeline_lib.readers.formats import has_columns, read_columns
 from pipeline_lib.readers.listing import entries, export_folder, list_files
 from pipeline_lib.readers.reader import Rows
 from pipeline_lib.readers.values import as_text, encoded_text, map_distinct, to_mask
+from pipeline_lib.sources.formats.meds_columns import COLUMNS, WITH_VALUES
 from pipeline_lib.sources.formats.meds_stays import stay_details
 from pipeline_lib.sources.source import FileGroup, Source, file_source
 from pipeline_lib.sources.tables.events import STANDARD, codings, events_spec
@@ -24,17 +24,6 @@ from pipeline_lib.sources.validation import DAMAGED, STATIC_FACT
 from pipeline_lib.study.coded_records import OnsetPopulation
 from pipeline_lib.terminology.codes import SYSTEMS, normalise_code, normalise_system
 
-COLUMNS = ColumnSpec(
-    # The first 0.3 release called the subject a patient.
-    {"subject": "subject_id", "patient": "patient_id", "time": "time", "code": "code"},
-    if_present=frozenset({"subject", "patient"}),
-    remedy="Cohortline reads MEDS 0.3 and 0.4.",
-)
-WITH_VALUES = replace(
-    COLUMNS,
-    headers={**COLUMNS.headers, "value": "numeric_value", "unit": "unit"},
-    incidental=frozenset({"value", "unit"}),
-)
 # These never stand in for a local code, which also tells the specimen or the action.
 _BESIDE_THE_CODE = ("LOINC", "RxNorm", "NDC", "ATC")
 _DESCRIBED = pa.struct(

@@ -9,18 +9,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_lib.readers.columns import ColumnSpec
 from pipeline_lib.readers.files import File, stored_files
 from pipeline_lib.readers.formats import column_batches
 from pipeline_lib.readers.values import map_distinct, to_mask
 from pipeline_lib.runtime.digests import stamp
+from pipeline_lib.sources.formats.meds_columns import COLUMNS
 
 ADMISSION, DISCHARGE, EMERGENCY = "HOSPITAL_ADMISSION", "HOSPITAL_DISCHARGE", "ED_REGISTRATION"
 STILL_ADMITTED = np.datetime64("9999-12-31", "us")
-_COLUMNS = ColumnSpec(
-    {"subject": "subject_id", "patient": "patient_id", "time": "time", "code": "code"},
-    if_present=frozenset({"subject", "patient"}),
-)
 
 
 def stay_details(
@@ -30,13 +26,14 @@ def stay_details(
     if not pa.types.is_timestamp(times.type):
         return {}
     stays = _stays(file, encoding, tuple(map(stamp, stored_files(file))))
-    emergency = to_mask(pc.equal(_kinds(codes), EMERGENCY))
+    kinds = _kinds(codes)
+    emergency = to_mask(pc.equal(kinds, EMERGENCY))
     if stays.empty and not emergency.any():
         return {}
     ends = np.full(len(times), np.datetime64("NaT", "us"))
     if not stays.empty:
         events = _in_order(subjects, times).reset_index()
-        admits = to_mask(pc.equal(_kinds(codes), ADMISSION))
+        admits = to_mask(pc.equal(kinds, ADMISSION))
         # At a transfer, all but the admission belongs to the stay that ends.
         for rows, exact in [(events, True), (events[~admits[events["index"]]], False)]:
             found = pd.merge_asof(rows, stays, on="time", by="subject", allow_exact_matches=exact)
@@ -64,7 +61,7 @@ def _in_order(subjects: pa.Array, times: pa.Array, **columns: np.ndarray) -> pd.
 def _stays(file: File, encoding: str, stamps: tuple[str, ...]) -> pd.DataFrame:
     """`subject`, the `time` of admission, and its `end`. A subject's rows all lie in one file."""
     moves = []
-    for rows in column_batches([file], _COLUMNS, encoding, as_written=True):
+    for rows in column_batches([file], COLUMNS, encoding, as_written=True):
         kinds = _kinds(rows["code"].combine_chunks())
         wanted = pc.is_in(kinds, pa.array([ADMISSION, DISCHARGE]))
         if wanted.true_count:
