@@ -19,7 +19,7 @@ def load_study(path: str | Path) -> Study:
 def parse_study(document: dict[str, Any], file: str | Path | None) -> Study:
     if (kind := KINDS.get(str(document.get("kind")))) is None:
         raise InputError(f"{file or 'The study'}: a study needs `kind: onset` or `kind: notes`.")
-    return cast(Study, validate_document(document, file, lambda _: kind))
+    return cast(Study, validate_document(document, file, kind))
 
 
 def study_from_dict(settings: dict[str, Any]) -> Study:

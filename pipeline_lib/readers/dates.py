@@ -21,6 +21,7 @@ COUNTED = {
 }
 # Wide, because anonymised records are often shifted into the future.
 REAL_YEARS = range(1901, 2999)
+PLACEHOLDERS_FROM = date(REAL_YEARS.stop, 1, 1)  # such as 9999-12-31
 _NUMBER = r"^-?[0-9]+([.,][0-9]+)?([eE]\+?[0-9]+)?$"
 _TIME = r"([T_ ]+|日 *)([上下]午)? *[0-9]{1,2}[:时].*|T[0-9]{4}.*"
 _YEAR_FIRST = re.compile(

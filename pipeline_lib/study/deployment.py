@@ -25,9 +25,7 @@ class Deployment(Settings):
 
 
 def load_deployment(default: Path) -> Deployment:
-    deployment = load_settings(
-        os.environ.get("COHORTLINE_DEPLOYMENT") or default, lambda _: Deployment
-    )
+    deployment = load_settings(os.environ.get("COHORTLINE_DEPLOYMENT") or default, Deployment)
     overrides = {
         key: os.environ.get(f"COHORTLINE_{key.upper()}") for key in ("studies", "workspace")
     }

@@ -1,6 +1,6 @@
 """Reads a study file, and turns whatever is wrong with it into one message."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -33,8 +33,8 @@ class _TextLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def load_settings(path: str | Path, model_for: Callable[[dict], type[S]]) -> S:
-    return validate_document(read_document(path), path, model_for)
+def load_settings(path: str | Path, model: type[S]) -> S:
+    return validate_document(read_document(path), path, model)
 
 
 def read_document(path: str | Path) -> dict[str, Any]:
@@ -65,13 +65,11 @@ def as_document(value: Any) -> Any:
     return None if value is None else str(value)
 
 
-def validate_document(
-    document: dict[str, Any], file: str | Path | None, model_for: Callable[[dict], type[S]]
-) -> S:
+def validate_document(document: dict[str, Any], file: str | Path | None, model: type[S]) -> S:
     """Relative paths start at the file, or without one at the working directory."""
     try:
         context = {"folder": Path(file).absolute().parent if file else Path.cwd()}
-        return model_for(document).model_validate(document, context=context)
+        return model.model_validate(document, context=context)
     except ValidationError as error:
         raise InputError(_explain(file, error)) from None
 

@@ -9,7 +9,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pipeline_lib.onset.cohorts.records import Records
-from pipeline_lib.readers.dates import REAL_YEARS
+from pipeline_lib.readers.dates import PLACEHOLDERS_FROM
 from pipeline_lib.runtime.expressions import tree_reduce
 from pipeline_lib.study.criteria import Criterion
 from pipeline_lib.study.spans import Span
@@ -96,7 +96,7 @@ def days_after(records: Records, criterion: Criterion) -> DataFrame:
     last_day = F.greatest("date", "end_date")
     return (
         records.events.where(records.codings.matcher(criterion).condition(F.col))
-        .where(last_day < F.lit(date(REAL_YEARS.stop, 1, 1)))  # 9999-12-31: it has not ended
+        .where(last_day < F.lit(PLACEHOLDERS_FROM))  # 9999-12-31: it has not ended
         .select("patient_id", F.date_add(last_day, 1).alias("index_date"))
         .distinct()
     )

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_lib.readers.dates import REAL_YEARS, period_of
+from pipeline_lib.readers.dates import PLACEHOLDERS_FROM, period_of
 from pipeline_lib.readers.reader import LINE
 from pipeline_lib.readers.values import as_text, count_rows, encoded_text, map_distinct, to_mask
 from pipeline_lib.sources.tables.codings import (
@@ -40,7 +40,6 @@ UNDATED, UNREAD = "undated", "unread"
 # Where a source has a hierarchy: the ancestors of each concept that occurs.
 ANCESTORS = "ancestors"
 _PERIOD = pa.struct({"earliest": pa.date32(), "latest": pa.date32()})
-_PLACEHOLDER = date(REAL_YEARS.stop, 1, 1)
 
 
 def _eras(validator: RowValidator, days: pa.Array, rows: np.ndarray) -> np.ndarray | int:
@@ -119,7 +118,9 @@ def _events(
     # 9999-12-31 says no more than a blank does.
     timeless = to_mask(pc.equal(validator["problem"], STATIC_FACT))
     undated = (
-        timeless | (identified & ~dated) | (dated & to_mask(pc.greater_equal(days, _PLACEHOLDER)))
+        timeless
+        | (identified & ~dated)
+        | (dated & to_mask(pc.greater_equal(days, PLACEHOLDERS_FROM)))
     )
     if undated.any():
         periods = map_distinct(validator["date"].take(rows[undated[rows]]), period_of, _PERIOD)
@@ -188,7 +189,7 @@ def last_seen(events: pa.Table) -> pa.Table:
     days = events["date"].cast(pa.int32()).to_numpy()
     last = np.full(len(ids.dictionary), never, np.int32)
     np.maximum.at(
-        last, patients, np.where(days < (_PLACEHOLDER - date(1970, 1, 1)).days, days, never)
+        last, patients, np.where(days < (PLACEHOLDERS_FROM - date(1970, 1, 1)).days, days, never)
     )
     counts = np.bincount(patients, minlength=len(last))
     columns = [ids.dictionary, pa.array(last, mask=last == never).cast(pa.date32()), counts]
