@@ -35,6 +35,7 @@ def leaderboard(result: Mapping[str, Any], columns: Sequence[str]) -> str:
         [name if at == 0 else "", model, *(cell(name, by_set[name][column]) for column in columns)]
         for name in metrics[result["best"]]
         for at, (model, by_set) in enumerate(metrics.items())
+        if name in by_set
     ]
     table = tabulate(
         rows,
@@ -43,4 +44,12 @@ def leaderboard(result: Mapping[str, Any], columns: Sequence[str]) -> str:
         colalign=["left", "left", *["right"] * len(columns)] if rows else None,
     )
     sizes = [f"{name}: {in_words(facts)}" for name, facts in result["sets"].items()]
-    return "\n".join([table, "", *sizes, f"Report: {result['report']}"])
+    first = columns[0]
+    gains = [
+        f"{name}: {first} of {result['best']} less that of {baseline} is {gain[first]:+.3f} "
+        f"({gain[f'{first}_low']:+.3f} to {gain[f'{first}_high']:+.3f})"
+        for baseline, by_set in result["gains"].items()
+        for name, gain in by_set.items()
+        if gain
+    ]
+    return "\n".join([table, "", *gains, *sizes, f"Report: {result['report']}"])

@@ -42,6 +42,14 @@ class Assessment(Generic[InputsT_co]):
     def metrics(self) -> dict[str, Metrics]:
         return {model: scores.metrics() for model, scores in self.scores.items()}
 
+    def gain(self, model: str, other: str, metric: str) -> dict[str, float]:
+        """The paired difference and its interval. Empty if it is not estimable."""
+        ours, theirs = (self.metrics[name][metric] for name in (model, other))
+        interval = self.resamples.difference(model, other, metric)
+        if ours is None or theirs is None or interval is None:
+            return {}
+        return {metric: ours - theirs, f"{metric}_low": interval[0], f"{metric}_high": interval[1]}
+
     def intervals(self, model: str) -> dict[str, float]:
         found = {name: self.resamples.interval(model, name) for name in self.metrics[model]}
         return {

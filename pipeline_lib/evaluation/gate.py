@@ -8,6 +8,7 @@ import numpy as np
 from pipeline_lib.evaluation.assessment import Assessment, EvaluationSet
 from pipeline_lib.evaluation.metrics import Metrics
 from pipeline_lib.study.base import Promotion
+from pipeline_lib.study.models import AGE_AND_SEX
 
 CHALLENGER, CHAMPION = "challenger", "champion"
 # A calibration slope, or observed / expected, whose whole interval lies outside is clearly off.
@@ -55,6 +56,17 @@ def beats_chance(assessment: Assessment, where: str) -> Check:
         f"{metric} on {where} lies in {interval[0]:.3f} to {interval[1]:.3f}; chance is "
         f"{chance:.3f}",
     )
+
+
+def matches_age_and_sex(assessment: Assessment, where: str) -> Iterator[Check]:
+    if AGE_AND_SEX in assessment.scores and (
+        gain := assessment.gain(CHALLENGER, AGE_AND_SEX, "auroc")
+    ):
+        yield Check(
+            gain["auroc_high"] >= 0,
+            f"auroc on {where}, less that of age and sex alone, lies in {gain['auroc_low']:+.3f} "
+            f"to {gain['auroc_high']:+.3f}, which must reach 0",
+        )
 
 
 def no_worse(assessment: Assessment, where: str, metric: str, tolerance: float) -> Check:

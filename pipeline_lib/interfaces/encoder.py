@@ -25,8 +25,8 @@ class Encoder(ABC, Generic[InputsT]):
         """What drift is measured on."""
 
     @abstractmethod
-    def unknown_share(self, profile: Profile) -> float:
-        """Of the codes or words in a profile."""
+    def unknown_shares(self, profile: Profile) -> dict[str, float]:
+        """What a profile lacks, by the words that follow the share in a sentence."""
 
     @property
     @abstractmethod

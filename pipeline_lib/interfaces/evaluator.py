@@ -1,11 +1,12 @@
 """A labelled population's tables, as one trained model reads them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import pyarrow as pa
 
 from pipeline_lib.evaluation.assessment import EvaluationSet
+from pipeline_lib.evaluation.metrics import Scores
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.tables import Tables
 from pipeline_lib.training.examples import Examples
@@ -24,6 +25,10 @@ class Evaluator(ABC):
     @abstractmethod
     def split_keys(self, rows: pa.Table) -> pa.ChunkedArray:
         """For rows of an evaluation set: what their split is a hash of."""
+
+    def baselines(self, tested: EvaluationSet) -> Mapping[str, Scores]:
+        """By name: what a model is compared with on every leaderboard."""
+        return {}
 
     def leak_problems(self, development: Tables, evaluated: pa.Table) -> list[str]:
         """Why no model of these records may be promoted, however well it scores."""

@@ -16,6 +16,9 @@ class TrainingData(ABC, Generic[InputsT]):
     @abstractmethod
     def fit_encoder(self) -> Encoder[InputsT]: ...
 
+    def fit_baselines(self) -> None:
+        """Saves them beside the encoder, if this kind of study has any."""
+
     @property
     @abstractmethod
     def encoder(self) -> Encoder[InputsT]:

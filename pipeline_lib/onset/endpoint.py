@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,12 +24,15 @@ from pipeline_lib.onset.cohorts.index_dates import (
 from pipeline_lib.onset.cohorts.matching import Codings
 from pipeline_lib.onset.cohorts.plausibility import refuted_deaths
 from pipeline_lib.onset.cohorts.records import Records
-from pipeline_lib.onset.features.counts import features_for, slice_counts
+from pipeline_lib.onset.features.counts import features_for
+from pipeline_lib.onset.features.frames import FeatureFrames, without_codes_left_out
+from pipeline_lib.onset.members_to_score import with_features
 from pipeline_lib.onset.predictor import OnsetPredictor
-from pipeline_lib.onset.scorer import score, with_history
+from pipeline_lib.onset.scorer import score
 from pipeline_lib.readers.dates import DateReader
 from pipeline_lib.runtime.engines import temporary_engine
-from pipeline_lib.sources.tables.events import CODES, EVENTS, SEEN, codings, events_spec
+from pipeline_lib.sources.tables.dated_columns import dated_columns_spec, raw_name
+from pipeline_lib.sources.tables.events import CODES, EVENTS, NO_CODE, SEEN, codings, events_spec
 from pipeline_lib.sources.tables.merge import one_row_each
 from pipeline_lib.sources.tables.people import PATIENTS
 from pipeline_lib.sources.validation import RowValidator, conformed, schema
@@ -61,7 +65,9 @@ class OnsetEndpoint(Endpoint):
     predictor: OnsetPredictor
 
     def signature(self) -> Signature:
-        return Signature(EXAMPLE, OPTIONAL_INPUTS, self._output)
+        own = self.predictor.study.features.columns
+        example = EXAMPLE.assign(**dict.fromkeys(own, ""))
+        return Signature(example, OPTIONAL_INPUTS + own, self._output)
 
     @property
     def _output(self) -> pa.Schema:
@@ -72,19 +78,12 @@ class OnsetEndpoint(Endpoint):
     def predict(self, raw: pd.DataFrame) -> pd.DataFrame:
         """From a row for each event. One who is not eligible has no risk; `excluded` says why."""
         self._require_columns(raw)
-        validator = _validator(raw)
+        study = self.predictor.study
+        validator = _validator(raw, study.features.columns)
         days = pc.unique(validator.date("as_of")).to_pylist()
         if len(days) != 1:
             raise InputError("Give at least one row, and the same `as_of` date in every row.")
-        study = self.predictor.study
-        specs = PATIENTS, events_spec(study.populations[study.development].settings)
-        patients, events = (conformed(spec.clean(validator), spec.schema) for spec in specs)
-        if not validator.kept.all():
-            row = int(validator.kept.argmin())
-            raise InputError(
-                f"Row {row + 1} of the input: {validator.reasons[validator.verdicts[row]]}."
-            )
-
+        patients, events, cells = self._cleaned(validator)
         merged, seen = one_row_each(patients)[0], validator.side_outputs[SEEN]
         last_days = seen["last_day"].take(pc.index_in(merged["patient_id"], seen["patient_id"]))
         deaths = refuted_deaths(merged, last_days, patients, dataset(events))
@@ -102,13 +101,36 @@ class OnsetEndpoint(Endpoint):
                 records, study, self._index(records, days[0]), labelled=False
             ).frame
             cohort = candidates.where(F.col("excluded").isNull())
-            counts = slice_counts(cohort, records.events, study.windows, features, Span())
-            members = with_history(cohort, counts).withColumn("as_of", F.lit(days[0])).toArrow()
+            kept = without_codes_left_out(records.events, features, known)
+            frames = FeatureFrames(
+                study, features, Span(), cohort, kept, None if cells is None else frame(cells)
+            )
+            tables = {name: frames[name] for name in self.predictor.encoder.tables}
+            members = with_features(cohort, tables).withColumn("as_of", F.lit(days[0])).toArrow()
             everyone = candidates.select(*KEYS, "excluded").toArrow()
         return self._in_order(pc.unique(patients["patient_id"]), everyone, members)
 
+    def _cleaned(self, validator: RowValidator) -> tuple[pa.Table, pa.Table, pa.Table | None]:
+        """The patients, the events, and the cells of the user's own columns."""
+        study, cells = self.predictor.study, None
+        patients = conformed(PATIENTS.clean(validator), PATIENTS.schema)
+        if names := study.features.columns:
+            cells = dated_columns_spec(names).clean(validator)
+        spec = events_spec(study.populations[study.development].settings)
+        events = conformed(spec.clean(validator), spec.schema)
+        for row in np.flatnonzero(~validator.kept):
+            reason = validator.reasons[validator.verdicts[row]]
+            if not (names and reason == NO_CODE):  # such a row may hold only the user's columns
+                raise InputError(f"Row {row + 1} of the input: {reason}.")
+        return patients, events, cells
+
     def _require_columns(self, raw: pd.DataFrame) -> None:
-        study = self.predictor.study
+        study, encoder = self.predictor.study, self.predictor.encoder
+        features = {
+            "value": encoder.tests,
+            "unit": any(one.unit for one in encoder.tests),
+            "setting": encoder.is_setting.any(),
+        } | dict.fromkeys(study.features.columns, True)
         for place, criterion in study.criteria.items():
             if place.startswith("outcome") and study.outcome.repeats:
                 continue  # it excludes nobody
@@ -116,6 +138,8 @@ class OnsetEndpoint(Endpoint):
             needs = {"value": criterion.value, "unit": unit, "setting": criterion.setting}
             if absent := [name for name in needs if needs[name] and name not in raw.columns]:
                 raise InputError(f"The input needs the column {absent[0]}, for `{place}`.")
+        if absent := [name for name in features if features[name] and name not in raw.columns]:
+            raise InputError(f"The input needs the column {absent[0]}, which the model reads.")
 
     def _codings(self, validator: RowValidator) -> Codings:
         criteria, encoder = self.predictor.study.criteria, self.predictor.encoder
@@ -150,8 +174,9 @@ class OnsetEndpoint(Endpoint):
         return conformed(rows, self._output).to_pandas()
 
 
-def _validator(raw: pd.DataFrame) -> RowValidator:
-    cells = raw.reindex(columns=EXAMPLE.columns).astype("string")
+def _validator(raw: pd.DataFrame, own_columns: list[str]) -> RowValidator:
+    cells = raw.reindex(columns=[*EXAMPLE.columns, *own_columns]).astype("string")
+    cells = cells.rename(columns={name: raw_name(name) for name in own_columns})
     columns = {name: pa.array(cells[name], pa.string()) for name in cells}
     columns["codings"] = codings((columns["system"], columns["code"]))
     table = pa.table(columns | {"row": range(len(raw)), "problem": pa.nulls(len(raw), "str")})

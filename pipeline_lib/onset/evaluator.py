@@ -1,7 +1,7 @@
 """The labelled cohorts on which an onset model is measured."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +9,15 @@ import pyarrow as pa
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.assessment import EvaluationSet
+from pipeline_lib.evaluation.metrics import Scores
 from pipeline_lib.interfaces.evaluator import Evaluator
 from pipeline_lib.onset import overlap
+from pipeline_lib.onset.baselines import baseline_scores, with_existing_scores
 from pipeline_lib.onset.cohorts import stages
 from pipeline_lib.onset.cohorts.criteria_review import require_same_units
 from pipeline_lib.onset.cohorts.members import weights_of
-from pipeline_lib.onset.features.examples import read_people, to_examples
-from pipeline_lib.onset.features.stage import counts_stage
+from pipeline_lib.onset.features.examples import read_people, to_examples, with_prefix
+from pipeline_lib.onset.features.stage import FeatureStage
 from pipeline_lib.onset.predictor import OnsetPredictor
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.tables import Tables
@@ -48,7 +50,9 @@ class OnsetEvaluator(Evaluator):
                     people, facts = people.filter(~seen), {"overlap_left_out": int(seen.sum())}
                     weights = pa.array(weights_of(people))
                     people = people.drop_columns("weight").append_column("weight", weights)
-            examples = to_examples(self.predictor.encoder, people, tables[prefix + "counts"])
+            own = with_prefix(tables, prefix)
+            examples = to_examples(self.predictor.encoder, people, own)
+            people = with_existing_scores(people, own, study.existing_scores)
             sizes = {"rows": len(examples), "cases": int(examples.labels.sum())}
             sets[name] = EvaluationSet(examples, people, sizes | facts)
         return sets
@@ -84,9 +88,12 @@ class OnsetEvaluator(Evaluator):
         return by_history | by_id
 
     def reencode(self, rows: pa.Table, tables: Tables, engine: Engine) -> Examples:
-        cohort = tables[stages.deployed_prefix(tables) + "cohort"]
-        counts = counts_stage(self.predictor.study, engine, cohort, tables["events"], Span())
-        return to_examples(self.predictor.encoder, rows, counts)
+        study, cohort = self.predictor.study, stages.deployed(tables)["cohort"]
+        features = FeatureStage(study, engine, cohort, tables, Span()).inputs()
+        return to_examples(self.predictor.encoder, rows, features)
+
+    def baselines(self, tested: EvaluationSet) -> Mapping[str, Scores]:
+        return baseline_scores(self.predictor.folder / "encoder", tested.rows)
 
     def split_keys(self, rows: pa.Table) -> pa.ChunkedArray:
         return rows["patient_id"]

@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_lib.onset.features.examples import read_counts
+from pipeline_lib.onset.features.examples import read_rows
 from pipeline_lib.readers.values import to_mask
 from pipeline_lib.runtime.tables import Table
 
@@ -71,7 +71,7 @@ def _among(rows: pd.DataFrame, others: pd.DataFrame, columns: list[str]) -> np.n
 
 def _histories(people: pa.Table, counts: Table) -> dict[str, np.ndarray]:
     """Of each one's counts: how many they are, and a digest that their order does not change."""
-    entries = read_counts(counts, people)
+    entries = read_rows(counts, people)
     codes = pc.dictionary_encode(entries["code"].cast(pa.string()).combine_chunks())
     frame = entries.select(["slice", "count"]).to_pandas().assign(code=codes.to_pandas())
     rows, digests = entries["row"].to_numpy(), np.zeros(len(people), np.uint64)

@@ -24,7 +24,9 @@ class OnsetPredictor(Predictor[Histories]):
 
     def __init__(self, folder: AnyPath, model: dict[str, Any], study: OnsetStudy) -> None:
         self.encoder = Vocabulary.load(folder / "encoder")
-        features = study.features.with_respelt(self.encoder.respelt())
+        features = study.features.with_respelt(
+            self.encoder.respelt() if model["format_version"] == 1 else {}
+        )
         self.study = study.model_copy(update={"features": features})
         super().__init__(folder, model)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pipeline_lib.study.criteria import Criterion, ValueRange
+from pipeline_lib.study.features import Features
 from pipeline_lib.study.onset import Branch, Design, Eligibility, Outcome, PriorEvents, Windows
 from pipeline_lib.terminology.codes import with_dot
 
@@ -10,7 +11,7 @@ MAX_CODES = 3  # of one system
 
 
 def question_in_words(
-    outcome: Outcome, design: Design, windows: Windows, eligibility: Eligibility
+    outcome: Outcome, design: Design, windows: Windows, eligibility: Eligibility, features: Features
 ) -> Iterator[str]:
     if design.after:
         yield f"An index date is the day after the end of each {event_in_words(design.after)}."
@@ -38,10 +39,19 @@ def question_in_words(
         yield f"The outcome is {'; or '.join(ways)}."
     if windows.buffer:
         yield f"Those who have it in the first {windows.buffer} are left out."
-    yield (
-        f"The model sees sex, race, age and the codes of the {windows.observation} before the "
-        "index date."
-    )
+    yield from _features_in_words(features, windows)
+
+
+def _features_in_words(features: Features, windows: Windows) -> Iterator[str]:
+    seen = [name for name in ("sex", "race", "age") if features.uses(name)]
+    codes = "codes and care settings" if features.uses("settings") else "codes"
+    seen.append(f"the {codes} of the {windows.observation} before the index date")
+    seen += ["which codes came before those"] * features.uses("history")
+    seen += ["measured values"] * features.uses("values") + features.columns
+    yield f"The model sees {', '.join(seen[:-1])}{' and ' * (len(seen) > 1)}{seen[-1]}."
+    if left_out := features.codes_left_out:
+        named = (f"{system} {_some(system, some)}" for system, some in left_out.items())
+        yield f"It does not see {'; '.join(named)}."
 
 
 def window_in_words(windows: Windows) -> str:

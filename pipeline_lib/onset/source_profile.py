@@ -45,7 +45,9 @@ def profile_source(
         outcome_events.update(value_counts(rows["system"]))
     found: Summary = {
         "question": list(
-            question_in_words(study.outcome, study.design, study.windows, study.eligibility)
+            question_in_words(
+                study.outcome, study.design, study.windows, study.eligibility, study.features
+            )
         ),
         "patients": len(people),
         "events_by_system": by_system,

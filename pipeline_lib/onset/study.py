@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self, TypeVar, cast
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from pipeline_lib.onset.models.networks import SliceNetworkSettings
 from pipeline_lib.onset.models.registry import MODELS
 from pipeline_lib.onset.question import outcome_in_brief, window_in_words
 from pipeline_lib.serving.user_models import user_settings
 from pipeline_lib.study.base import BaseStudy, Models
 from pipeline_lib.study.coded_records import OnsetPopulation
 from pipeline_lib.study.criteria import Criterion
-from pipeline_lib.study.models import parse_models
-from pipeline_lib.study.onset import Design, Eligibility, Features, Outcome, Windows
-from pipeline_lib.study.settings import Name
+from pipeline_lib.study.features import ColumnNames, Features
+from pipeline_lib.study.models import AGE_AND_SEX, parse_models
+from pipeline_lib.study.onset import Design, Eligibility, Outcome, Windows
+from pipeline_lib.study.settings import Name, is_stored
 from pipeline_lib.study.spans import Span
 
 CriterionT = TypeVar("CriterionT", bound=Criterion)
@@ -31,8 +33,27 @@ class OnsetStudy(BaseStudy):
     windows: Windows = Windows()
     eligibility: Eligibility = Eligibility()
     features: Features = Features()
-    models: Models = Field(cast(Models, ["savehr", "logistic", "lightgbm"]), validate_default=True)
+    # Columns of `dated_columns` that stand on the leaderboard beside the models.
+    existing_scores: ColumnNames = Field(default_factory=list)
+    models: Models = Field(
+        cast(Models, ["savehr", "logistic", "lightgbm", "ensemble"]), validate_default=True
+    )
     select_by: Literal["log_loss", "brier", "auroc", "auprc"] = "log_loss"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_format_1_meant_it(cls, block: Any, info: ValidationInfo) -> Any:
+        """Such a model saw only the window's codes, and its networks had the paper's form."""
+        if not is_stored(info) or "leave_out" in block.get("features", {}):
+            return block
+        features = block.get("features", {}) | {"leave_out": ["settings", "values", "history"]}
+        models = {
+            name: {"preset": "paper"} | own
+            if issubclass(MODELS.get(own["model"], object), SliceNetworkSettings)
+            else own
+            for name, own in block["models"].items()
+        }
+        return block | {"features": features, "models": models}
 
     @field_validator("models", mode="before")
     @classmethod
@@ -48,6 +69,35 @@ class OnsetStudy(BaseStudy):
         if not self.design.cohort and any(one.cohort for one in self.populations.values()):
             raise ValueError("a population's `cohort` stands in for `design.cohort`; give that too")
         return self
+
+    @model_validator(mode="after")
+    def _columns_have_a_source(self, info: ValidationInfo) -> Self:
+        if is_stored(info):
+            return self
+        for name, population in self.populations.items():
+            if self.columns_read(name) and not population.dated_columns:
+                raise ValueError(
+                    f"'{name}' needs `dated_columns`, for {self.columns_read(name)[0]}"
+                )
+            if population.dated_columns and not (self.features.columns or self.existing_scores):
+                raise ValueError(
+                    f"say which of the `dated_columns` of '{name}' to use, in `features.columns` "
+                    "or `existing_scores`"
+                )
+        taken = [AGE_AND_SEX, *self.models, *self.existing_scores]
+        if len(set(taken)) < len(taken):
+            raise ValueError(
+                f"the name '{max(taken, key=taken.count)}' is on the leaderboard twice"
+            )
+        return self
+
+    def columns_read(self, name: str) -> list[str]:
+        """Of a population's `dated_columns`. Only development must have the existing scores."""
+        population = self.populations[name]
+        has_scores = population.role == "development" or (
+            population.role == "external" and population.dated_columns
+        )
+        return list(dict.fromkeys(self.features.columns + self.existing_scores * bool(has_scores)))
 
     @property
     def follow_up(self) -> Span:
@@ -75,7 +125,7 @@ class OnsetStudy(BaseStudy):
         dates = {"dates": other.design.dates, "cohort": other.design.cohort}
         if self.design.after or bool(self.design.cohort) != bool(other.design.cohort):
             dates = {}
-        design = self.design.model_copy(update=dates)
+        design = self.design.model_copy(update=dates | {"earlier_dates": 0})  # it is trained
         return super().on_populations_of(other).model_copy(update={"design": design})
 
     def other_question(self, asked: Self) -> str | None:

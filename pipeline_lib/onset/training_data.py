@@ -1,31 +1,46 @@
-"""A cohort and its counts, as examples to fit on."""
+"""A cohort and its features, as examples to fit on."""
 
 import logging
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.interfaces.training_data import TrainingData
+from pipeline_lib.onset.baselines import fit_baselines, with_existing_scores
 from pipeline_lib.onset.cohorts import stages
 from pipeline_lib.onset.cohorts.attrition import attrition_tables
 from pipeline_lib.onset.cohorts.implied_codes import implied_codes
+from pipeline_lib.onset.features.auxiliary import auxiliary_labels, choose_tasks
 from pipeline_lib.onset.features.descriptions import describe
-from pipeline_lib.onset.features.examples import KEYS, read_counts, read_people, to_examples
+from pipeline_lib.onset.features.examples import (
+    KEYS,
+    read_features,
+    read_people,
+    read_rows,
+    to_examples,
+    with_prefix,
+)
+from pipeline_lib.onset.features.fitting import fit_vocabulary
 from pipeline_lib.onset.features.histories import Histories
+from pipeline_lib.onset.features.table_names import NEXT_CODES
 from pipeline_lib.onset.features.vocabulary import Vocabulary
 from pipeline_lib.onset.models.base import new_learner
 from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.runtime.storage import AnyPath
-from pipeline_lib.runtime.tables import Tables
+from pipeline_lib.runtime.tables import Table, Tables
 from pipeline_lib.study.models import ModelSettings
-from pipeline_lib.training.examples import FOLDS, Folds, make_folds
+from pipeline_lib.training.examples import FOLDS, Examples, Folds, make_folds
 from pipeline_lib.training.learner import Learner
 
 log = logging.getLogger(__name__)
 # Fewer validation cases than this cannot pin a calibration slope down to within a tenth.
 ENOUGH_CASES = 400
+MORE_UNKNOWN = 0.1
+SEEN = ["train", "validation"]
 
 
 @dataclass(frozen=True)
@@ -35,22 +50,32 @@ class OnsetTrainingData(TrainingData[Histories]):
     encoder_folder: AnyPath
 
     def fit_encoder(self) -> Vocabulary:
-        people = read_people(self.tables["cohort"], ["train"])
-        counts = read_counts(self.tables["counts"], people)
-        vocabulary = Vocabulary.fit(
-            people, counts, self.study.windows.slices, self.study.features.min_count
-        )
+        study, tables = self.study, self.tables
+        people = _followed(tables["cohort"], ["train"])
+        rows = read_features(tables, people)
+        vocabulary = fit_vocabulary(people, rows, study.windows.slices, study.features)
         if not vocabulary.tokens:
-            raise InputError(f"Too few patients to train on.\n{attrition_tables(self.tables)}")
+            raise InputError(f"Too few patients to train on.\n{attrition_tables(tables)}")
         if len(vocabulary.tokens) == vocabulary.demographics:
-            log.warning("warning: no code reaches `features.min_count`; only demographics are used")
-        users_own = self.study.features.descriptions
+            log.warning("warning: no code reaches `features.min_count`, so none is used")
+        if NEXT_CODES in tables:
+            inputs, next_codes = (
+                vocabulary.encode(people, rows),
+                read_rows(tables[NEXT_CODES], people),
+            )
+            vocabulary = replace(vocabulary, tasks=choose_tasks(vocabulary, inputs, next_codes))
+        named = vocabulary.tokens + [one.code for one in vocabulary.tests]
         return replace(
             vocabulary,
-            descriptions=describe(vocabulary.tokens, users_own),
-            units=self.tables["cohort"].summary["units"],
-            implied_codes=implied_codes(self.study, self.tables["events"]),
+            descriptions=describe(named, tables["events"], study.features.descriptions),
+            units=tables["cohort"].summary["units"],
+            implied_codes=implied_codes(study, tables["events"]),
         )
+
+    def fit_baselines(self) -> None:
+        deployed, scores = stages.deployed(self.tables), self.study.existing_scores
+        people = with_existing_scores(_followed(deployed["cohort"], SEEN), deployed, scores)
+        fit_baselines(people, scores, self.encoder_folder)
 
     @cached_property
     def encoder(self) -> Vocabulary:
@@ -64,18 +89,14 @@ class OnsetTrainingData(TrainingData[Histories]):
 
     @cached_property
     def folds(self) -> Folds[Histories]:
-        deployed = stages.deployed_prefix(self.tables)
-        seen = {
-            prefix: to_examples(
-                self.encoder,
-                read_people(self.tables[prefix + "cohort"], ["train", "validation"]),
-                self.tables[prefix + "counts"],
-            )
-            for prefix in {"", deployed}
-        }
-        cases = min(each.labels[each.in_split("validation")].sum() for each in seen.values())
+        fitting = calibrating = self._examples(self.tables)
+        if stages.deployed_prefix(self.tables):
+            calibrating = self._examples(stages.deployed(self.tables))
+        cases = min(one.labels[one.in_split("validation")].sum() for one in (fitting, calibrating))
+        if earlier := with_prefix(self.tables, stages.EARLIER):
+            fitting = self._with_earlier_dates(fitting, earlier)
         count = self.study.split.folds or (FOLDS if cases < ENOUGH_CASES else 1)
-        folds = make_folds(seen[""], seen[deployed], count, self.study.seed)
+        folds = make_folds(fitting, calibrating, count, self.study.seed)
         if not folds.trainable:
             raise InputError(
                 "Training needs both cases and non-cases, and this cohort has too few of one. "
@@ -84,6 +105,43 @@ class OnsetTrainingData(TrainingData[Histories]):
             )
         return folds
 
+    def _examples(self, tables: Tables, people: pa.Table | None = None) -> Examples[Histories]:
+        people = _followed(tables["cohort"], SEEN) if people is None else people
+        examples = to_examples(self.encoder, people, tables)
+        if NEXT_CODES not in tables:
+            return examples
+        next_codes = read_rows(tables[NEXT_CODES], people)
+        return replace(
+            examples, auxiliary=auxiliary_labels(self.encoder, examples.inputs, next_codes)
+        )
+
+    def _with_earlier_dates(
+        self, latest: Examples[Histories], tables: Tables
+    ) -> Examples[Histories]:
+        """Not a date whose codes the vocabulary lacks, as before a change of code system."""
+        people = _followed(tables["cohort"], SEEN)
+        earlier, days = self._examples(tables, people), people["index_date"].to_numpy()
+        limit, unknown = (
+            latest.inputs.unknown_shares.mean() + MORE_UNKNOWN,
+            earlier.inputs.unknown_shares,
+        )
+        usable = [day for day in np.unique(days) if unknown[days == day].mean() <= limit]
+        earlier = earlier.where(np.isin(days, usable))
+        return Examples(
+            latest.inputs.followed_by(earlier.inputs),
+            np.append(latest.labels, earlier.labels),
+            pa.concat_arrays([latest.groups, earlier.groups]),
+            pa.concat_arrays([latest.splits, earlier.splits]),
+            np.append(latest.weights, earlier.weights),
+            None
+            if latest.auxiliary is None or earlier.auxiliary is None
+            else np.vstack([latest.auxiliary, earlier.auxiliary]),
+        )
+
     def encode(self, tables: Tables) -> tuple[pa.Table, Histories]:
         people = tables["cohort"].read().sort_by([(key, "ascending") for key in KEYS])
-        return people, self.encoder.encode(people, read_counts(tables["counts"], people))
+        return people, self.encoder.encode(people, read_features(tables, people))
+
+
+def _followed(cohort: Table, splits: list[str]) -> pa.Table:
+    return read_people(cohort, splits).filter(pc.field("weight") > 0)

@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple
 from typing_extensions import TypeVar
 
 from pipeline_lib.evaluation.assessment import Assessment
-from pipeline_lib.privacy import SMALL_COUNT, WITHHELD, is_small_count, masked_metrics
+from pipeline_lib.privacy import SMALL_COUNT, WITHHELD, is_small_count, masked_metrics, rounded
 from pipeline_lib.report.html import Estimate, number, render_page
 from pipeline_lib.runtime.tables import Tables
 from pipeline_lib.serving.predictor import Predictor
@@ -36,6 +36,25 @@ class RunResults(Generic[PredictorT, InputsT]):
         return self.predictors[self.best]
 
     @property
+    def baselines(self) -> list[str]:
+        names = [name for one in self.assessments.values() for name in one.scores]
+        return [
+            n for n in dict.fromkeys([*names, *self.cross_validation]) if n not in self.predictors
+        ]
+
+    def gains(self) -> dict[str, dict[str, dict[str, float]]]:
+        """By baseline and set: by how much the best model leads, in the first metric."""
+        metric = self.model.study.HEADLINE[0]
+        return {
+            baseline: {
+                name: rounded(one.gain(self.best, baseline, metric))
+                for name, one in self.showable.items()
+                if baseline in one.scores
+            }
+            for baseline in self.baselines
+        }
+
+    @property
     def showable(self) -> dict[str, Assessment[InputsT]]:
         """The sets that are large enough to be described."""
         sets = self.assessments.items()
@@ -48,7 +67,7 @@ class RunResults(Generic[PredictorT, InputsT]):
 
     def render(self, template: str, metrics: Sequence[str], **context: Any) -> bytes:
         study = self.model.study
-        compared = study.HEADLINE[:2] if len(self.predictors) > 1 else []
+        compared = study.HEADLINE[:2] if len(self.predictors) > 1 or self.baselines else []
         cross_validated = [metric for metric in study.HEADLINE[:3] if metric != "prevalence"]
         external = {name: self.assessments.get(name) for name in study.with_role("external")}
         return render_page(
@@ -67,6 +86,8 @@ class RunResults(Generic[PredictorT, InputsT]):
                 [model, *(_mean_and_sd(by_set[max(by_set, key=len)], m) for m in cross_validated)]
                 for model, by_set in self.cross_validation.items()
             ],
+            baselines=self.baselines,
+            gains=self.gains(),
             at_chance=[n for n, one in self.showable.items() if _is_at_chance(one, self.best)],
             mostly_overlapping=[
                 name

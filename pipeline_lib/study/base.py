@@ -118,6 +118,7 @@ class Scoring(Settings):
 class Promotion(Settings):
     tolerance: Share = 0.005
     beat_chance: bool = True
+    match_age_sex: bool = True
     min_cases: NonNegativeInt = 20  # or for notes, records
     calibrated: bool = True
     # By `<population>/<metric>`, where `external` means each of those: a least value or a range.
@@ -251,7 +252,7 @@ class BaseStudy(Settings):
             return "withheld" if is_location(value) else value
 
         of_files = dict.fromkeys(["select", "tables", "worksheets"], True)
-        tables = dict.fromkeys(["patients", "enrolment", "cohort"], of_files)
+        tables = dict.fromkeys(["patients", "enrolment", "cohort", "dated_columns"], of_files)
         population = of_files | tables | {"events": {"__all__": of_files}, "label_map": True}
         private: Any = {"populations": {"__all__": population}, "design": {"cohort": of_files}}
         return stripped(self.model_dump(mode="json", exclude=private))

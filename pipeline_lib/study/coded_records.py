@@ -96,6 +96,12 @@ class CohortFiles(TableFiles):
     definition: str | None = None  # which `cohort_definition_id` of OMOP's table
 
 
+class DatedColumnFiles(TableFiles):
+    """Columns of the user's own, which `features.columns` and `existing_scores` name."""
+
+    COLUMNS = ("patient_id", "date")
+
+
 class Recalibration(Settings):
     version: PositiveInt | None = None  # of the model that it was fitted for
     intercept: float = 0
@@ -109,6 +115,7 @@ class OnsetPopulation(Population):
     events: OneOrMore[EventFiles] | None = None
     enrolment: EnrolmentFiles | None = None
     cohort: CohortFiles | None = None  # in place of `design.cohort`
+    dated_columns: DatedColumnFiles | None = None
     leave_out: OneOrMore[str] | None = None
     # What the records' own names for a setting mean. None is any other kind of care.
     settings: dict[str, Setting | None] = Field(default_factory=dict)

@@ -14,7 +14,7 @@ from pydantic import (
 
 from pipeline_lib.study.settings import Settings, UnknownName, as_list
 
-ENSEMBLE = "ensemble"
+ENSEMBLE, AGE_AND_SEX = "ensemble", "age_sex"
 _SWITCH = {"on": 1, "true": 1, "off": 0, "false": 0}
 # Each class is weighted by its inverse frequency to this power, so `on` balances them.
 ClassWeights = Annotated[
@@ -36,6 +36,7 @@ class ModelSettings(Settings):
 class NetworkSettings(ModelSettings):
     epochs: PositiveInt = 40
     patience: PositiveInt = 3
+    min_epochs: PositiveInt = 1
     batch_size: PositiveInt = 512
     optimizer: Literal["adamw", "adamax"] = "adamw"
     learning_rate: PositiveFloat = 0.006

@@ -7,14 +7,13 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveInt,
-    PrivateAttr,
     ValidationInfo,
 )
 from pydantic import model_validator as validator
 
 from pipeline_lib.study.coded_records import CohortFiles
 from pipeline_lib.study.criteria import Criterion
-from pipeline_lib.study.settings import Day, Location, OneOrMore, Settings, as_list, is_stored
+from pipeline_lib.study.settings import Day, OneOrMore, Settings, as_list, is_stored
 from pipeline_lib.study.spans import Span
 
 Months = Annotated[int, Field(gt=0, le=1200)]
@@ -97,6 +96,8 @@ class Design(Settings):
     dates: OneOrMore[Day] | None = None
     after: Criterion | None = None
     cohort: CohortFiles | None = None
+    # Where none of those is given: at most so many further index dates, for training alone.
+    earlier_dates: Annotated[int, Field(ge=0, le=20)] = 3
 
     @validator(mode="after")
     def _one_kind_of_index_date(self) -> Self:
@@ -186,20 +187,3 @@ class Eligibility(Settings):
         if len(set(names)) < len(names):
             raise ValueError("two criteria have the same name")
         return self
-
-
-class Features(Settings):
-    codes: Literal["icd10_category", "category", "full", "ccs"] = "icd10_category"
-    min_count: NonNegativeInt = 50
-    descriptions: Location | None = None  # a table of system, code and description
-    # Set from a model's vocabulary: the token of each code that it learnt under another spelling.
-    _respelt: dict[str, str] = PrivateAttr(default_factory=dict)
-
-    @property
-    def respelt(self) -> dict[str, str]:
-        return self._respelt
-
-    def with_respelt(self, tokens: dict[str, str]) -> Self:
-        copy = self.model_copy()
-        copy._respelt = tokens
-        return copy

@@ -8,6 +8,7 @@ from pipeline_lib.terminology import icd
 
 SYSTEMS = ["ICD9CM", "ICD9Proc", "ICD10CM", "ICD10PCS", "CPT4", "HCPCS", "SNOMED"]
 DIAGNOSES = ("ICD9CM", "ICD10CM", "SNOMED", "OMOP")
+DRUGS = ("RxNorm", "NDC", "ATC", "MEDICATION")
 # Columns that hold both revisions, and the systems that they resolve to.
 MIXED = {"ICD": ("ICD9CM", "ICD10CM"), "ICDPROC": ("ICD9Proc", "ICD10PCS")}
 # The system under which an outcome names OMOP concept ids.

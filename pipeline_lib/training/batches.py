@@ -22,6 +22,23 @@ class Batches(Protocol):
         """The network's arguments. Larger sizes than needed pad them, and change no result."""
 
 
+class Paired:
+    """Two views of the same examples, for a network that takes both."""
+
+    def __init__(self, first: Batches, second: Batches) -> None:
+        self.first, self.second = first, second
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def sizes(self, rows: np.ndarray) -> Sizes:
+        return self.first.sizes(rows) + self.second.sizes(rows)
+
+    def take(self, rows: Tensor, sizes: Sizes) -> tuple[Tensor, ...]:
+        half = len(sizes) // 2
+        return self.first.take(rows, sizes[:half]) + self.second.take(rows, sizes[half:])
+
+
 def needs_static_shapes(device: torch.device) -> bool:
     """A GPU is held up by launches, and can replay them only for shapes that it has seen.
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from typing_extensions import TypeVar
 
 FOLDS = 5
+NO_LABEL = -1
 
 
 class Inputs(Protocol):
@@ -31,6 +32,7 @@ class Examples(Generic[InputsT_co]):
     groups: pa.Array  # examples of one group, such as a patient, stay together
     splits: pa.Array
     weights: np.ndarray  # for how many each stands: 0 if lost to follow-up, and more for others
+    auxiliary: np.ndarray | None = None  # a column for each further task: 0, 1 or NO_LABEL
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -42,6 +44,7 @@ class Examples(Generic[InputsT_co]):
             self.groups.take(rows),
             self.splits.take(rows),
             self.weights[rows],
+            None if self.auxiliary is None else self.auxiliary[rows],
         )
 
     def where(self, mask: np.ndarray) -> "Examples[InputsT_co]":
@@ -55,7 +58,7 @@ class Examples(Generic[InputsT_co]):
 class Folds(Generic[InputsT]):
     """Each example's fold. A model is trained for each fold on all the rest; -1 is never held out.
 
-    `calibrating` differs from `fitting` only for a case-control study.
+    `calibrating` differs from `fitting` for a case-control study, or one with earlier index dates.
     """
 
     count: int

@@ -20,6 +20,7 @@ PREDICTION_BATCH = 512
 
 @dataclass
 class _Progress:
+    first: int  # the first epoch that may be kept
     curves: list[dict[str, float]] = field(default_factory=list)
     best_weights: dict[str, Tensor] | None = None
 
@@ -27,13 +28,13 @@ class _Progress:
         ranks = [
             (-point["held_out_f1"] if criterion == "macro_f1" else 0, point["held_out_loss"], epoch)
             for epoch, point in enumerate(self.curves, 1)
-            if math.isfinite(point["held_out_loss"])
+            if epoch >= self.first and math.isfinite(point["held_out_loss"])
         ]
         return min(ranks)[-1] if ranks else 0
 
     def is_over(self, schedule: Schedule) -> bool:
         # F1 can stand still for a while as the loss falls, so either counts as progress.
-        last_gain = max(self.best_epoch("loss"), self.best_epoch(schedule.stop_on))
+        last_gain = max(self.best_epoch("loss"), self.best_epoch(schedule.stop_on), self.first - 1)
         return len(self.curves) >= min(schedule.epochs, last_gain + schedule.patience)
 
 
@@ -55,7 +56,7 @@ def train(
     """
     trainer = Trainer(network, training, schedule)
     average, stateful = trainer.average, trainer.stateful
-    progress = _resume(stateful, monitor)
+    progress = _resume(stateful, monitor) or _Progress(min(schedule.min_epochs, schedule.epochs))
 
     while not progress.is_over(schedule):
         epoch = len(progress.curves) + 1
@@ -106,9 +107,9 @@ def _checkpoint(stateful: dict, progress: _Progress) -> bytes:
     return buffer.getvalue()
 
 
-def _resume(stateful: dict, monitor: Monitor) -> _Progress:
+def _resume(stateful: dict, monitor: Monitor) -> _Progress | None:
     if (checkpoint := monitor.load_checkpoint()) is None:
-        return _Progress()
+        return None
     saved = torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True)
     # The device that resumes may be another, for which the optimiser is set up otherwise.
     saved["optimizer"]["param_groups"] = stateful["optimizer"].state_dict()["param_groups"]

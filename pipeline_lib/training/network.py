@@ -28,6 +28,7 @@ class NetworkLearner(Learner[InputsT]):
     settings: NetworkSettings
     new_network: Callable[[], nn.Module]  # untrained, with a last layer called `output`
     batches: Callable[[InputsT, torch.device], Batches]
+    adapt: Callable[[nn.Module, Examples[InputsT]], None] | None = None  # before training
 
     @contextmanager
     def fold_map(self, folds: int) -> Iterator[Callable]:
@@ -54,9 +55,11 @@ class NetworkLearner(Learner[InputsT]):
         with _SEEDING:
             torch.manual_seed(seed)
             self.network = self.new_network().to(device)
-        schedule = {field.name: getattr(self.settings, field.name) for field in fields(Schedule)}
+        if self.adapt:
+            self.adapt(self.network, train)
+        schedule = self.settings.model_dump(include={field.name for field in fields(Schedule)})
         training, stopping = (
-            LabelledBatches(self.batches(e.inputs, device), e.labels, e.weights)
+            LabelledBatches(self.batches(e.inputs, device), e.labels, e.weights, e.auxiliary)
             for e in (train, held_out)
         )
         try:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from pipeline_lib.training.batches import Batches, Sizes, in_batches
 from pipeline_lib.training.cuda_graphs import CudaGraphStep
+from pipeline_lib.training.multitask import MultiTaskNetwork, auxiliary_loss
 from pipeline_lib.training.randomness import permutation
 
 # In an epoch. With fewer, a small data set would run out of epochs or patience before it learns.
@@ -30,17 +31,20 @@ class Schedule:
     class_weights: float = 0
     max_gradient: float | None = None
     stop_on: str = "loss"
+    auxiliary: float = 0
+    min_epochs: int = 1
 
 
 class LabelledBatches(NamedTuple):
     batches: Batches
     labels: np.ndarray
     weights: np.ndarray | None = None
+    auxiliary: np.ndarray | None = None
 
 
 class Trainer:
     def __init__(self, network: nn.Module, examples: LabelledBatches, schedule: Schedule) -> None:
-        batches, labels, weights = examples
+        batches, labels, weights, auxiliary = examples
         weights = np.ones(len(labels)) if weights is None else weights
         bias = network.get_parameter("output.bias")
         self.network, self.batches, self.schedule = network, batches, schedule
@@ -49,6 +53,11 @@ class Trainer:
         emphasis = shares**-schedule.class_weights
         # Starting at the classes' frequencies saves the first epoch from learning only those.
         bias.data.copy_(torch.tensor(shares * emphasis).log())
+        self.auxiliary = None
+        if schedule.auxiliary and auxiliary is not None and auxiliary.size:
+            self.auxiliary = torch.tensor(auxiliary).to(self.device)
+            odds = ((auxiliary == 1).sum(axis=0) + 1) / ((auxiliary == 0).sum(axis=0) + 1)
+            network.get_parameter("auxiliary.bias").data.copy_(torch.tensor(odds).log())
         self.labels = torch.tensor(labels).to(self.device)
         self.weights = torch.tensor(weights * emphasis[labels]).float().to(self.device)
         self.total_loss = torch.zeros((), device=self.device)
@@ -78,13 +87,26 @@ class Trainer:
 
     def step(self, rows: Tensor, sizes: Sizes) -> None:
         self.optimizer.zero_grad()
-        logits = self.network(*self.batches.take(rows, sizes))
-        loss = weighted_loss(logits, self.labels[rows], self.weights[rows])
-        loss.backward()
+        loss, objective = self._losses(self.batches.take(rows, sizes), rows)
+        objective.backward()
         if self.schedule.max_gradient:
             nn.utils.clip_grad_norm_(self.network.parameters(), self.schedule.max_gradient)
         self.optimizer.step()
         self.total_loss.add_(loss.detach(), alpha=len(rows))
+
+    def _losses(self, batch: tuple[Tensor, ...], rows: Tensor) -> tuple[Tensor, Tensor]:
+        """That of the label, and all that is minimised."""
+        network, labels, weights = self.network, self.labels[rows], self.weights[rows]
+        if not isinstance(network, MultiTaskNetwork):
+            loss = weighted_loss(network(*batch), labels, weights)
+            return loss, loss
+        heads, further = network.heads(*batch)
+        losses = torch.stack([weighted_loss(logits, labels, weights) for logits in heads])
+        objective = losses.sum() + network.penalty() / len(self.batches)
+        if self.auxiliary is not None:
+            further = auxiliary_loss(further, self.auxiliary[rows], weights)
+            objective = objective + self.schedule.auxiliary * further
+        return losses.mean(), objective
 
 
 def weighted_loss(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:

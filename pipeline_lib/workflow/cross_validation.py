@@ -20,7 +20,9 @@ _IDENTIFYING = ("text", "id", "patient_id", "index_date")
 
 def _split_tables(fitting: Fitting) -> list[str]:
     return [
-        name for name, table in fitting.tables.items() if table.name == fitting.study.SPLIT_TABLE
+        name
+        for name, table in fitting.tables.items()
+        if table.name.endswith(fitting.study.SPLIT_TABLE)
     ]
 
 
@@ -61,11 +63,11 @@ def cross_validate(outer: list[Fitting]) -> dict[str, dict[str, Metrics]]:
         predictors = {model: one.predictor(model) for model in one.study.models}
         evaluator = evaluator_for(next(iter(predictors.values())))
         sets = evaluator.evaluation_sets(one.study.development, one.tables, dict)
-        for model, predictor in predictors.items():
-            by_set = results.setdefault(model, {})
-            for name, tested in sets.items():
-                key = name.replace("test", "cross_validation", 1)
-                by_set.setdefault(key, []).append(predictor.scores(tested.examples).metrics())
+        for name, tested in sets.items():
+            key = name.replace("test", "cross_validation", 1)
+            scores = {model: own.scores(tested.examples) for model, own in predictors.items()}
+            for model, own in {**scores, **evaluator.baselines(tested)}.items():
+                results.setdefault(model, {}).setdefault(key, []).append(own.metrics())
     return {m: {key: _spread(folds) for key, folds in sets.items()} for m, sets in results.items()}
 
 

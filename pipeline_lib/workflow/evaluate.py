@@ -11,7 +11,7 @@ from pipeline_lib.evaluation.metrics import Metrics
 from pipeline_lib.kinds.stages import evaluator_for, report_of
 from pipeline_lib.kinds.studies import Study
 from pipeline_lib.privacy import held_out_metrics, is_masked, masked, masked_metrics
-from pipeline_lib.report.results import RunResults
+from pipeline_lib.report.results import RunResults, key_of
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.tables import Tables
 from pipeline_lib.serving.predictor import Predictor
@@ -38,7 +38,8 @@ def assess(
     assessments = {
         name: Assessment(
             one,
-            {m: p.scores(one.examples) for m, p in predictors.items()},
+            {m: p.scores(one.examples) for m, p in predictors.items()}
+            | dict(evaluator.baselines(one)),
             study.bootstrap,
             study.seed,
         )
@@ -63,11 +64,12 @@ def log_results(
     sets = results.assessments
     metrics: dict[str, dict[str, Any]] = {}
     intervals: dict[str, dict[str, Any]] = {}
-    for model in results.predictors:
+    for model in [*results.predictors, *results.baselines]:
         metrics[model], intervals[model] = {}, {}
         for name, one in sets.items():
-            metrics[model][name] = masked_metrics(one.metrics[model], one.on.facts)
-            intervals[model][name] = masked_metrics(one.intervals(model), one.on.facts)
+            if model in one.scores:
+                metrics[model][name] = masked_metrics(one.metrics[model], one.on.facts)
+                intervals[model][name] = masked_metrics(one.intervals(model), one.on.facts)
         metrics[model] |= results.cross_validation.get(model, {})
     for run, model in {
         **{run: model for model, run in model_runs.items()},
@@ -75,6 +77,9 @@ def log_results(
     }.items():
         tracker.log_metrics(run, metrics[model])
         tracker.log_metrics(run, intervals[model])
+    gains = results.gains()
+    baselines = {name: metrics[name] for name in results.baselines}
+    tracker.log_metrics(run_id, {"baseline": _by_key(baselines), "gain": _by_key(gains)})
     report, figures = report_of(results)
     tracker.log_metrics(run_id, figures)
     tracker.client.log_text(run_id, report.decode(), REPORT)
@@ -83,12 +88,17 @@ def log_results(
         "best": results.best,
         "metrics": metrics,
         "intervals": intervals,
+        "gains": gains,
         "sets": {name: masked(one.on.facts) for name, one in sets.items()},
         "run_id": run_id,
         "report": tracker.artifact_address(run_id, REPORT),
     } | more
     tracker.client.log_dict(run_id, result, RESULT)
     return result
+
+
+def _by_key(by_baseline: Mapping[str, Any]) -> dict[str, Any]:
+    return {key_of(name): figures for name, figures in by_baseline.items()}
 
 
 def evaluate_registered(

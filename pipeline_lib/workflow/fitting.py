@@ -47,6 +47,8 @@ class Fitting:
     def prepare(self) -> None:
         if not self.is_prepared:
             self.data.fit_encoder().save(self.folder / "encoder")
+            _ = self.folds  # which refuses data that nothing can be fitted on
+            self.data.fit_baselines()
             write(self.folder / "prepared", b"")
 
     @property

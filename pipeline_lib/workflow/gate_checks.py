@@ -45,9 +45,10 @@ class GateChecks:
     def alone(self) -> list[Check]:
         study, (tested, ours) = self.state.study, self._first_set
         where, rules = study.evaluation_key(study.evaluated_populations[0]), study.promotion
-        scores = {gate.CHALLENGER: ours}
+        scores = {**self._evaluator.baselines(tested), gate.CHALLENGER: ours}
         assessment = Assessment(tested, scores, study.bootstrap, study.seed)
         checks = [gate.beats_chance(assessment, where)] if rules.beat_chance else []
+        checks += gate.matches_age_and_sex(assessment, where) if rules.match_age_sex else []
         checks.append(gate.enough_cases(tested, where, rules.min_cases))
         # Observed / expected would tell a masked count of cases.
         if rules.calibrated and checks[-1].passed:

@@ -155,10 +155,11 @@ def _score(
 
 def _require_known(model: RegisteredModel, population: str, profile: Profile) -> None:
     """A model reads an unknown code as no code, and so as good health."""
-    then, now = map(model.predictor.encoder.unknown_share, (model.predictor.profile, profile))
-    if now > then + model.predictor.study.scoring.unknown_limit:
-        raise InputError(
-            f"In '{population}', {now:.0%} of its codes or words are unknown to the model, against "
-            f"{then:.0%} in training, so the scores would be wrong. Nothing is published. Check "
-            "the source's code systems, retrain on recent records, or raise `scoring.max_unknown`."
-        )
+    then, now = map(model.predictor.encoder.unknown_shares, (model.predictor.profile, profile))
+    for what, share in now.items():
+        if share > then[what] + model.predictor.study.scoring.unknown_limit:
+            raise InputError(
+                f"In '{population}', {share:.0%} {what}, against {then[what]:.0%} in training, so "
+                "the scores would be wrong. Nothing is published. Check the source, retrain on "
+                "recent records, or raise `scoring.max_unknown`."
+            )

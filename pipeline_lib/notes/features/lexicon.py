@@ -98,8 +98,8 @@ class Lexicon(Encoder[Documents]):
             "scores": np.bincount(probabilities.argmax(axis=1), minlength=len(self.classes)),
         }
 
-    def unknown_share(self, profile: Profile) -> float:
-        return shares(profile)["words"][UNKNOWN]
+    def unknown_shares(self, profile: Profile) -> dict[str, float]:
+        return {"of its words are unknown to the model": shares(profile)["words"][UNKNOWN]}
 
     def save(self, folder: AnyPath) -> None:
         lists = {name: getattr(self, name) for name in ("classes", "entries", "common_words")}

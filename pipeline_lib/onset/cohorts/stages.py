@@ -1,4 +1,4 @@
-"""The data stages of an onset study: ingest, cohort and counts."""
+"""The data stages of an onset study: ingest, the cohort, and the tables beside it."""
 
 import logging
 from collections.abc import Callable
@@ -20,6 +20,7 @@ from pipeline_lib.onset.cohorts.coverage import (
     index_dates,
     uncovered,
 )
+from pipeline_lib.onset.cohorts.earlier_dates import earlier_dates, write_sample
 from pipeline_lib.onset.cohorts.index_dates import (
     CalendarDates,
     IndexDates,
@@ -29,7 +30,9 @@ from pipeline_lib.onset.cohorts.index_dates import (
 )
 from pipeline_lib.onset.cohorts.ingested import IngestedPopulation
 from pipeline_lib.onset.cohorts.members import write_members
-from pipeline_lib.onset.features.stage import counts_stage
+from pipeline_lib.onset.features.examples import with_prefix
+from pipeline_lib.onset.features.stage import FeatureStage
+from pipeline_lib.onset.features.table_names import EXISTING_SCORES, NEXT_CODES
 from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.privacy import masked_count
 from pipeline_lib.runtime.engines import Engine
@@ -38,6 +41,7 @@ from pipeline_lib.runtime.tables import Summary, Table, Tables, publish_table
 from pipeline_lib.sources.formats.registry import coded_sources
 from pipeline_lib.sources.ingest.stage import ingest
 from pipeline_lib.sources.source import Source
+from pipeline_lib.sources.tables.dated_columns import DATED_COLUMNS, dated_columns_source
 from pipeline_lib.sources.tables.index_dates import INDEX_DATES, index_dates_source
 from pipeline_lib.study.spans import Span
 from pipeline_lib.training.splits import out_of_period, split_of
@@ -45,7 +49,7 @@ from pipeline_lib.training.splits import out_of_period, split_of
 log = logging.getLogger(__name__)
 OUT_OF_PERIOD = "index date outside its split's period"
 LATE_LABEL = "training label not known before the test period"
-PROSPECTIVE = "prospective_"
+PROSPECTIVE, EARLIER = "prospective_", "earlier_"
 NOBODY_FOLLOWED = (
     "Every enrolment ends before the prediction window does, so no risk over that window can be "
     "estimated. Choose an earlier index date or a shorter prediction window."
@@ -55,7 +59,12 @@ NOBODY_FOLLOWED = (
 def sources_of(study: OnsetStudy, name: str) -> list[Source]:
     population = study.populations[name]
     files = study.design.cohort and (population.cohort or study.design.cohort)
-    return coded_sources(population) + ([index_dates_source(files, population)] if files else [])
+    sources = coded_sources(population) + ([index_dates_source(files, population)] if files else [])
+    if names := study.columns_read(name):
+        if not population.dated_columns:
+            raise InputError(f"'{name}' needs `dated_columns`, for the model's {', '.join(names)}.")
+        sources.append(dated_columns_source(population.dated_columns, names, population))
+    return sources
 
 
 def ingest_population(
@@ -76,9 +85,15 @@ def build(study: OnsetStudy, name: str, engine: Engine, as_of: date | None) -> d
         return ingested | stages.for_scoring(as_of or coverage.end + DAY)
     tables = stages.prospective()
     if study.design.type == "case_control":
-        renamed = {PROSPECTIVE + key: table for key, table in tables.items()}
-        tables = stages.case_control() | renamed
+        tables = stages.case_control() | _prefixed(PROSPECTIVE, tables)
+    if study.populations[name].role == "development":
+        tables |= stages.auxiliary_labels(tables["cohort"], study.gap)
+        tables |= _prefixed(EARLIER, stages.earlier())
     return ingested | tables
+
+
+def _prefixed(prefix: str, tables: Tables) -> dict[str, Table]:
+    return {prefix + name: table for name, table in tables.items()}
 
 
 class _Stages(IngestedPopulation):
@@ -94,6 +109,52 @@ class _Stages(IngestedPopulation):
             "followed_to": last_day if "enrolment" in self.ingested else None,
         }
         return self._prospective(facts, lambda _: CalendarDates(days))
+
+    def earlier(self) -> dict[str, Table]:
+        study, engine = self.study, self.engine
+        if study.design.is_listed or not (
+            days := earlier_dates(study, self.coverage, index_dates(study, self.coverage)[-1])
+        ):
+            return {}
+
+        def write(folder: AnyPath) -> Summary:
+            records, index = replace(self.records, last_day=self.coverage.end), CalendarDates(days)
+            split = split_of(F.col("patient_id"), study.split, "development")
+            parts = [
+                designs.prospective(records.where(one), study, index).frame
+                for one in self._buckets(len(days))
+            ]
+            with engine.workspace.scratch() as scratch:
+                seen = [part.withColumn("split", split).where(split != "test") for part in parts]
+                engine.write_parts(seen, scratch / "candidates")
+                write_members(scratch / "candidates", scratch / "members")
+                write_sample(scratch / "members", folder)
+            return {"index_dates": days}
+
+        inputs = self._cohort_inputs([days, self.coverage.end])
+        cohort = publish_table(engine.workspace, EARLIER + "cohort", inputs, write)
+        if not cohort.rows:
+            return {}
+        features = FeatureStage(study, engine, cohort, self.ingested, Span()).inputs()
+        # A column may well begin after these dates.
+        features = {name: replace(table, summary={}) for name, table in features.items()}
+        return {"cohort": cohort} | features | self.auxiliary_labels(cohort, Span())
+
+    def auxiliary_labels(self, cohort: Table, gap: Span) -> dict[str, Table]:
+        if not any(getattr(model, "auxiliary", 0) for model in self.study.models.values()):
+            return {}
+        stage = FeatureStage(self.study, self.engine, cohort, self.ingested, gap)
+        return {NEXT_CODES: stage.table(NEXT_CODES, self.coverage.hidden_from)}
+
+    def _cohort_inputs(self, facts: Any) -> list[Any]:
+        study, role = self.study, self.study.populations[self.name].role
+        return [
+            [table.fingerprint for name, table in self.ingested.items() if name != DATED_COLUMNS],
+            [facts, self.coverage.hidden_from],
+            [role, role == "development" and study.split.membership],
+            [study.outcome, study.eligibility, study.design.after],
+            study.windows.model_dump(exclude={"slice_months"}),
+        ]
 
     def for_scoring(self, day: date) -> dict[str, Table]:
         facts: Summary = {
@@ -126,12 +187,12 @@ class _Stages(IngestedPopulation):
             ]
 
         span = coverage and [coverage.start, coverage.end, coverage.thin]
-        return self._cohort_and_counts(parts, facts | {"labelled": self.labelled}, Span(), span)
+        return self._cohort_and_features(parts, facts | {"labelled": self.labelled}, Span(), span)
 
     def case_control(self) -> dict[str, Table]:
         coverage = self.coverage
         fault = coverage.fault(coverage.start, coverage.end + DAY, "The case-control design")
-        return self._cohort_and_counts(
+        return self._cohort_and_features(
             lambda _: [
                 designs.case_control(self.records.where(one), self.study, coverage)
                 for one in self._buckets(1)
@@ -165,7 +226,7 @@ class _Stages(IngestedPopulation):
         late = (shifted(window) > F.lit(test_from)) | (confirmed > F.lit(first_test_day))
         return split.isin("train", "validation") & late
 
-    def _cohort_and_counts(
+    def _cohort_and_features(
         self,
         design: Callable[[AnyPath], list[designs.Candidates]],
         facts: dict[str, Any],
@@ -198,13 +259,7 @@ class _Stages(IngestedPopulation):
             }
             return facts | attrition | review
 
-        inputs = [
-            [table.fingerprint for table in self.ingested.values()],
-            [facts, further_inputs, self.coverage.hidden_from],
-            [role, role == "development" and study.split.membership],
-            [study.outcome, study.eligibility, study.design.after],
-            study.windows.model_dump(exclude={"slice_months"}),
-        ]
+        inputs = self._cohort_inputs([facts, further_inputs])
         cohort = publish_table(engine.workspace, "cohort", inputs, write_cohort)
         for what, count in cohort.summary["implausible"].items():
             if count:
@@ -219,8 +274,11 @@ class _Stages(IngestedPopulation):
                 f"The cohort of '{self.name}' is empty. {self._why_empty(cohort)}\n"
                 f"{attrition_table(cohort)}"
             )
-        counts = counts_stage(study, engine, cohort, self.ingested["events"], gap)
-        return {"cohort": cohort, "counts": counts}
+        stage = FeatureStage(study, engine, cohort, self.ingested, gap)
+        tables = {"cohort": cohort} | stage.inputs()
+        if self.labelled and study.existing_scores and DATED_COLUMNS in self.ingested:
+            tables[EXISTING_SCORES] = stage.table(EXISTING_SCORES)
+        return tables
 
     def _why_empty(self, cohort: Table) -> str:
         if problems := problems_of(cohort):
@@ -233,6 +291,10 @@ class _Stages(IngestedPopulation):
 def deployed_prefix(tables: Tables) -> str:
     """Of the prospective tables, on which a model is calibrated and judged."""
     return PROSPECTIVE if PROSPECTIVE + "cohort" in tables else ""
+
+
+def deployed(tables: Tables) -> Tables:
+    return with_prefix(tables, deployed_prefix(tables))
 
 
 def problems_of(table: Table) -> list[str]:

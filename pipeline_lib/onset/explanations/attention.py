@@ -61,10 +61,13 @@ def _attention(learner: Learner[Histories], inputs: Histories) -> Attention:
     import torch
 
     from pipeline_lib.onset.models.savehr import Savehr
+    from pipeline_lib.training.bags import Bags
     from pipeline_lib.training.network import NetworkLearner
 
     assert isinstance(learner, NetworkLearner) and isinstance(learner.network, Savehr)
-    device = learner.network.output.bias.device
+    device, bags = learner.network.output.bias.device, inputs.bags
     rows = torch.arange(len(inputs), device=device)
-    batch = learner.batches(inputs, device).take(rows, (inputs.bags.nnz,))
+    batch = Bags(bags.indptr, bags.indices, bags.data, inputs.slices, device).take(
+        rows, (bags.nnz,)
+    )
     return Attention(*(part.cpu().numpy() for part in learner.network.eval().attention(*batch)))

@@ -1,4 +1,4 @@
-"""Counts, for each member of a cohort, the days on which each code appears in each slice."""
+"""Counts each member's days with each code, and in each care setting, slice by slice."""
 
 from operator import add
 
@@ -8,8 +8,10 @@ from pyspark.sql import functions as F
 
 from pipeline_lib.onset.cohorts.distinct_days import days_within
 from pipeline_lib.onset.cohorts.index_dates import shifted
+from pipeline_lib.onset.features.table_names import SETTING
 from pipeline_lib.runtime.expressions import tree_reduce
-from pipeline_lib.study.onset import Features, Windows
+from pipeline_lib.study.features import Features
+from pipeline_lib.study.onset import Windows
 from pipeline_lib.study.spans import Span
 from pipeline_lib.terminology import icd
 
@@ -59,21 +61,33 @@ def with_tokens(events: DataFrame, features: Features) -> DataFrame:
 def slice_counts(
     cohort: DataFrame, events: DataFrame, windows: Windows, features: Features, gap: Span
 ) -> DataFrame:
-    """The `gap` lies between the end of the observation window and the index date."""
+    return _days_each(with_tokens(_in_slices(cohort, events, windows, gap), features), windows)
+
+
+def setting_counts(
+    cohort: DataFrame, events: DataFrame, windows: Windows, features: Features, gap: Span
+) -> DataFrame:
+    placed = events.where(F.col("setting").isNotNull()).select(
+        "patient_id", "date", F.concat(F.lit(SETTING), "setting").alias("code")
+    )
+    return _days_each(_in_slices(cohort, placed, windows, gap), windows)
+
+
+def _in_slices(cohort: DataFrame, events: DataFrame, windows: Windows, gap: Span) -> DataFrame:
     offsets = range(-windows.observation_months, 1, windows.slice_months)
     edges = {f"edge{at}": shifted(Span(months) + -gap) for at, months in enumerate(offsets)}
     first, *inner, last = map(F.col, edges)
     day = F.col("date")
     slice_number = tree_reduce(add, [F.lit(0), *((day >= edge).cast("int") for edge in inner)])
-    keys = ["patient_id", "index_date", "slice", "code"]
     return (
         cohort.select("patient_id", "index_date")
         .withColumns(edges)
         .join(events, "patient_id", "inner")
         .where((day >= first) & (day < last))
         .withColumn("slice", slice_number.cast("int"))
-        .transform(with_tokens, features)
-        .groupBy(*keys)
-        .agg(days_within(day, windows.slice_months).cast("int").alias("count"))
-        .select(*keys, "count")
     )
+
+
+def _days_each(events: DataFrame, windows: Windows) -> DataFrame:
+    days = days_within(F.col("date"), windows.slice_months).cast("int").alias("count")
+    return events.groupBy("patient_id", "index_date", "slice", "code").agg(days)

@@ -13,21 +13,31 @@ FLAT_BLOCK = 50_000  # patients. Making their rows takes several times the memor
 class Histories:
     """`bags` has a row for each slice of each patient, oldest first, and a column for each token.
 
-    Sex, race and age bin are tokens too, counted once in every slice.
+    Sex, race and age bin are tokens too, counted once in every slice. `static` has a row for each
+    patient: exact age, the codes from before the window, and the statistics of each measurement.
     """
 
     bags: sparse.csr_array
     slices: int
-    ages: np.ndarray
+    static: sparse.csr_array
     unknown_shares: np.ndarray  # of each patient's counts, the share outside the vocabulary
+    unknown_results: np.ndarray  # and how many of their tests are
 
     def __len__(self) -> int:
-        return len(self.ages)
+        return len(self.unknown_shares)
 
     def take(self, rows: np.ndarray) -> "Histories":
         bag_rows = (rows[:, None] * self.slices + np.arange(self.slices)).ravel()
+        unknown = self.unknown_shares[rows], self.unknown_results[rows]
+        return Histories(self.bags[bag_rows], self.slices, self.static[rows], *unknown)
+
+    def followed_by(self, other: "Histories") -> "Histories":
         return Histories(
-            self.bags[bag_rows], self.slices, self.ages[rows], self.unknown_shares[rows]
+            sparse.vstack([self.bags, other.bags], "csr"),
+            self.slices,
+            sparse.vstack([self.static, other.static], "csr"),
+            np.append(self.unknown_shares, other.unknown_shares),
+            np.append(self.unknown_results, other.unknown_results),
         )
 
     def totals(self, slice_weights: np.ndarray | None = None) -> sparse.csr_array:
@@ -50,7 +60,7 @@ class Histories:
         """A row for each patient, for the models that have no sense of time.
 
         Its columns: each token's count, the same weighted towards recent slices, the volume of
-        each slice, and age.
+        each slice, and `static`.
         """
         if len(self) <= FLAT_BLOCK:
             return self._flat_block()
@@ -62,7 +72,7 @@ class Histories:
         totals = self.totals().log1p()
         recent = self.totals(0.5 ** np.arange(self.slices)[::-1]).log1p()
         volumes = np.log1p(self.bags.sum(axis=1)).reshape(len(self), self.slices) - 2
-        dense = sparse.csr_array(np.column_stack([volumes, (self.ages - 55) / 10]))
-        flat = sparse.hstack([totals, recent, dense], "csr", np.float32)
+        parts = [totals, recent, sparse.csr_array(volumes), self.static]
+        flat = sparse.hstack(parts, "csr", np.float32)
         # Built from its parts, it gets the 32-bit indices that scikit-learn's trees insist on.
         return sparse.csr_matrix((flat.data, flat.indices, flat.indptr), flat.shape)

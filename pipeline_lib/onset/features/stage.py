@@ -1,38 +1,109 @@
-"""The stage that writes a cohort's counts."""
+"""The stages that write the tables beside a cohort."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property, partial
+from typing import Any
 
 import pyarrow.compute as pc
 from pyspark.sql import functions as F
 
 from pipeline_lib.onset.cohorts.buckets import event_buckets
-from pipeline_lib.onset.features.counts import features_for, slice_counts
+from pipeline_lib.onset.cohorts.index_dates import KEYS
+from pipeline_lib.onset.cohorts.matching import Codings
+from pipeline_lib.onset.features.counts import features_for
+from pipeline_lib.onset.features.frames import FeatureFrames, tables_for, without_codes_left_out
+from pipeline_lib.onset.features.table_names import (
+    COLUMN,
+    COLUMNS,
+    EXISTING_SCORES,
+    HISTORY,
+    NEXT_CODES,
+    VALUES,
+)
 from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.runtime.engines import Engine
-from pipeline_lib.runtime.storage import AnyPath
-from pipeline_lib.runtime.tables import Summary, Table, publish_table
+from pipeline_lib.runtime.storage import AnyPath, read_parquet
+from pipeline_lib.runtime.tables import Summary, Table, Tables, publish_table
+from pipeline_lib.sources.ingest.stage import open_cleaned
+from pipeline_lib.sources.tables.dated_columns import DATED_COLUMNS
+from pipeline_lib.sources.tables.events import EVENTS
 from pipeline_lib.study.spans import Span
 
 
-def counts_stage(
-    study: OnsetStudy, engine: Engine, cohort: Table, events: Table, gap: Span
-) -> Table:
-    """The window ends before the index date, so the as-of date has nothing to hide in it."""
+@dataclass(frozen=True)
+class FeatureStage:
+    """Features end before the index date, so the as-of date has nothing to hide in them."""
 
-    def write(folder: AnyPath) -> Summary:
-        keys = cohort.read(["patient_id", "index_date"])
-        # Implied by the join, but stated so that the scan can skip most events.
-        span = pc.min_max(keys["index_date"]).as_py()
-        start = (-(gap + study.windows.observation)).after(span["min"])
-        recent = engine.read(events.path).where(F.col("date").between(start, span["max"]))
-        members = engine.read(cohort.path)
+    study: OnsetStudy
+    engine: Engine
+    cohort: Table
+    ingested: Tables
+    gap: Span
+
+    @cached_property
+    def _codings(self) -> Codings:
+        return Codings.of(open_cleaned(self.ingested["events"], EVENTS).outputs)
+
+    def inputs(self) -> dict[str, Table]:
+        return {name: self.table(name) for name in tables_for(self.study.features, self._codings)}
+
+    def table(self, name: str, hidden_from: date | None = None) -> Table:
+        """`hidden_from` is for `next_codes`, the one table that looks past the index date."""
+        features = self.study.features
+        inputs: list[Any]
+        if names := self._column_names(name):
+            inputs = [self.ingested[DATED_COLUMNS].fingerprint, names]
+        elif name == VALUES:
+            inputs = [features.codes_left_out]
+        else:
+            inputs = [self.study.windows, features.codes, features.respelt, features.codes_left_out]
+        write = partial(self._write, name, hidden_from)
+        key = [self.cohort.fingerprint, inputs, hidden_from]
+        return publish_table(self.engine.workspace, name, key, write)
+
+    def _column_names(self, table: str) -> list[str]:
+        names = {COLUMNS: self.study.features.columns, EXISTING_SCORES: self.study.existing_scores}
+        return names.get(table, [])
+
+    def _write(self, name: str, hidden_from: date | None, folder: AnyPath) -> Summary:
+        engine, events, keys = self.engine, self.ingested["events"], self.cohort.read(KEYS)
+        start, end = self._days_read(name, **pc.min_max(keys["index_date"]).as_py())
         last_icd9 = max(events.summary["months"].get("ICD9CM", []), default="")
-        features = features_for(study.features, has_icd9=last_icd9 >= f"{start:%Y-%m}")
+        features = features_for(self.study.features, has_icd9=last_icd9 >= start.isoformat()[:7])
+        # Implied by the join, but stated so that the scan can skip most events.
+        rows = engine.read(events.path).where(F.col("date").between(start, end))
+        rows = rows.where(F.col("date") < F.lit(hidden_from)) if hidden_from else rows
+        rows = without_codes_left_out(rows, features, self._codings)
+        members, names = engine.read(self.cohort.path), self._column_names(name)
+        cells = engine.read(self.ingested[DATED_COLUMNS].path) if names else None
         dates_each = len(keys) / pc.count_distinct(keys["patient_id"]).as_py()
         parts = [
-            slice_counts(members.where(bucket), recent.where(bucket), study.windows, features, gap)
-            for bucket in event_buckets(engine, cohort, dates_each * events.rows)
+            FeatureFrames(
+                self.study, features, self.gap, members.where(bucket), rows.where(bucket), cells
+            )[name]
+            for bucket in event_buckets(engine, self.cohort, dates_each * events.rows)
         ]
         engine.write_parts(parts, folder)
-        return {}
+        return {"problems": list(self._column_problems(names, folder))} if names else {}
 
-    inputs = [cohort.fingerprint, study.windows, study.features.codes, study.features.respelt]
-    return publish_table(engine.workspace, "counts", inputs, write)
+    def _days_read(self, name: str, min: date, max: date) -> tuple[date, date]:
+        """From the first and the last index date."""
+        windows = self.study.windows
+        if name == NEXT_CODES:
+            return (-self.gap).after(min), windows.prediction.after(max)
+        if name in (HISTORY, VALUES):
+            return date(1900, 1, 1), (-windows.observation if name == HISTORY else Span()).after(
+                max
+            )
+        return (-(self.gap + windows.observation)).after(min), max
+
+    def _column_problems(self, names: Sequence[str], folder: AnyPath) -> Iterator[str]:
+        codes = pc.unique(read_parquet(folder, ["code"])["code"]).to_pylist()
+        filled = {code.removeprefix(COLUMN).partition("=")[0] for code in codes}
+        for name in sorted(set(names) - filled):
+            yield (
+                f"No member has a value in the column '{name}' from before their index date. Look "
+                "at the ids and the dates of `dated_columns`."
+            )

@@ -1,4 +1,4 @@
-"""From a cohort and its counts to model inputs. Training and scoring both come through here."""
+"""From a cohort and its tables to model inputs. Training and scoring both come through here."""
 
 from dataclasses import asdict, dataclass, field, replace
 
@@ -11,47 +11,59 @@ from pipeline_lib.evaluation.drift import Profile, shares
 from pipeline_lib.evaluation.metrics import RiskScores
 from pipeline_lib.interfaces.encoder import Encoder
 from pipeline_lib.onset.features.histories import Histories
-from pipeline_lib.privacy import MIN_PATIENTS, SMALL_COUNT
+from pipeline_lib.onset.features.measurements import STATISTICS, Measurement, Summaries, summarise
+from pipeline_lib.onset.features.table_names import (
+    COLUMN,
+    COLUMNS,
+    COUNTS,
+    HISTORY,
+    SETTING,
+    SETTINGS,
+    VALUES,
+    FeatureRows,
+)
 from pipeline_lib.runtime.storage import AnyPath, read_json, write_json
 from pipeline_lib.terminology import icd
 from pipeline_lib.terminology.codes import normalise_code, normalise_system
 
 AGE_BIN_YEARS = 5
 RISK_BINS = [0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1]
+_RESULTS = pa.schema(
+    {"row": "int32", "code": "str", "unit": "str", "days_before": "int32", "value": "double"}
+)
 
 
-def demographic_tokens(people: pa.Table) -> list[pa.Array]:
-    bins = people["age"].to_numpy() // AGE_BIN_YEARS
-    lows = range(0, (bins.max(initial=0) + 1) * AGE_BIN_YEARS, AGE_BIN_YEARS)
-    ages = pa.array([f"{low}-{low + AGE_BIN_YEARS - 1}" for low in lows]).take(bins)
-    columns = {"sex": people["sex"], "race": people["race"], "age": pa.chunked_array([ages])}
-    return [
-        pc.binary_join_element_wise(name, values.cast("str").fill_null("unknown"), ":")
-        for name, values in columns.items()
-    ]
+def age_token(age: int) -> str:
+    low = age - age % AGE_BIN_YEARS
+    return f"age:{low}-{low + AGE_BIN_YEARS - 1}"
 
 
-def _common_codes(people: pa.Table, counts: pa.Table, slices: int, min_count: int) -> list[str]:
-    """Those that reach `min_count`, among so many patients that none can be a name."""
-    counts = counts.unify_dictionaries()
-    totals = counts.group_by("code").aggregate([("count", "sum"), ("count", "count")])
-    common = totals.filter(pc.field("count_sum") >= min_count)
-    # Counting patients is slow, and needless for a code with more rows than too few could have.
-    patients = pc.dictionary_encode(people["patient_id"].combine_chunks()).indices
-    most_each = slices * int(np.bincount(patients).max(initial=0))
-    rare = common.filter(pc.field("count_count") <= (MIN_PATIENTS - 1) * most_each)["code"]
-    uses = counts.filter(pc.field("code").isin(rare.to_pylist())) if len(rare) else counts[:0]
-    holders = uses.append_column("patient", patients.take(uses["row"])).group_by("code")
-    distinct = holders.aggregate([("patient", "count_distinct")])
-    too_few = distinct.filter(pc.field("patient_count_distinct") < MIN_PATIENTS)["code"]
-    return sorted(set(common["code"].to_pylist()) - set(too_few.to_pylist()))
+def scaled_age(ages: np.ndarray | int) -> np.ndarray | float:
+    return (ages - 55) / 10
+
+
+def demographic_tokens(people: pa.Table) -> dict[str, pa.Array]:
+    ages = people["age"].to_numpy()
+    tokens = {
+        name: pc.binary_join_element_wise(name, people[name].cast("str").fill_null("unknown"), ":")
+        for name in ("sex", "race")
+    }
+    by_age = pa.array(map(age_token, range(ages.max(initial=0) + 1)))
+    return tokens | {"age": by_age.take(ages)}
+
+
+def results_in(rows: FeatureRows) -> pa.Table:
+    parts = [rows[name].select(_RESULTS.names) for name in (VALUES, COLUMNS) if name in rows]
+    return pa.concat_tables(part.cast(_RESULTS) for part in parts or [_RESULTS.empty_table()])
 
 
 @dataclass(frozen=True)
 class Vocabulary(Encoder[Histories]):
+    """The defaults are those of a model of format 1."""
+
     SCORES = RiskScores
 
-    tokens: list[str]
+    tokens: list[str]  # the demographics, then the codes, then the care settings
     slices: int
     descriptions: dict[str, str]
     prevalences: list[float]  # the share of training patients who have each token
@@ -60,6 +72,12 @@ class Vocabulary(Encoder[Histories]):
     # that it picked by way of a concept, which raw records do not have.
     units: dict[str, str] = field(default_factory=dict)
     implied_codes: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
+    has_age: bool = True
+    typical_age: int | None = None  # what an explanation compares an age with
+    has_history: bool = False
+    lookback_days: int | None = None  # as far back as training saw
+    measurements: list[Measurement] = field(default_factory=list)
+    tasks: list[int] = field(default_factory=list)  # the token of each auxiliary task
 
     def name(self, token: int) -> str:
         return f"{self.tokens[token]} {self.descriptions.get(self.tokens[token], '')}".strip()
@@ -68,6 +86,48 @@ class Vocabulary(Encoder[Histories]):
     def demographics(self) -> int:
         """How many tokens, from the first, are no codes."""
         return sum(token.startswith(("sex:", "race:", "age:")) for token in self.tokens)
+
+    @property
+    def is_setting(self) -> np.ndarray:
+        return np.array([token.startswith(SETTING) for token in self.tokens], bool)
+
+    @property
+    def tests(self) -> list[Measurement]:
+        return [one for one in self.measurements if not one.code.startswith(COLUMN)]
+
+    @property
+    def tables(self) -> list[str]:
+        """Those of the `INPUTS` that the model reads."""
+        reads = {
+            COUNTS: True,
+            SETTINGS: self.is_setting.any(),
+            HISTORY: self.has_history,
+            VALUES: self.tests,
+            COLUMNS: len(self.tests) < len(self.measurements),
+        }
+        return [name for name in reads if reads[name]]
+
+    @property
+    def history_columns(self) -> slice:
+        """Of `Histories.static`: one for each token after the demographics."""
+        codes = len(self.tokens) - self.demographics if self.has_history else 0
+        return slice(int(self.has_age), self.has_age + codes)
+
+    @property
+    def static_names(self) -> list[str]:
+        earlier = self.tokens[self.demographics :] if self.has_history else []
+        tests = [f"{one.code} {one.unit}".strip() for one in self.measurements]
+        return [
+            *(["age"] if self.has_age else []),
+            *(f"{token} (earlier)" for token in earlier),
+            *(f"{test} ({statistic})" for test in tests for statistic in STATISTICS),
+        ]
+
+    @property
+    def feature_names(self) -> list[str]:
+        volumes = [f"volume of slice {at}" for at in range(self.slices)]
+        recent = [f"{token} (recent)" for token in self.tokens]
+        return [*self.tokens, *recent, *volumes, *self.static_names]
 
     def respelt(self) -> dict[str, str]:
         """Tokens that ingest now spells another way, by that spelling. Only format 1 has any."""
@@ -79,11 +139,6 @@ class Vocabulary(Encoder[Histories]):
             found[f"{system}:{normalise_code(system, code)}"] = token
         return {now: found[now] for now in sorted(found.keys() - set(self.tokens))}
 
-    @property
-    def feature_names(self) -> list[str]:
-        volumes = [f"volume of slice {at}" for at in range(self.slices)]
-        return [*self.tokens, *(f"{token} (recent)" for token in self.tokens), *volumes, "age"]
-
     def matrix(self, inputs: Histories) -> sparse.csr_matrix:
         return inputs.flat
 
@@ -94,50 +149,88 @@ class Vocabulary(Encoder[Histories]):
     def slice_matrix(self, inputs: Histories) -> sparse.csr_array:
         return inputs.bags
 
-    @classmethod
-    def fit(cls, people: pa.Table, counts: pa.Table, slices: int, min_count: int) -> "Vocabulary":
-        tokens = []
-        for column in demographic_tokens(people):
-            values, sizes = pc.value_counts(column).flatten()
-            tokens += sorted(values.filter(pc.greater(sizes, SMALL_COUNT)).to_pylist())
-        tokens += _common_codes(people, counts, slices, min_count)
-        fitted = cls(tokens, slices, {}, [])
-        holders = np.bincount(fitted.encode(people, counts).totals().indices, minlength=len(tokens))
-        common_in = np.where(holders > SMALL_COUNT, holders / max(len(people), 1), 0)
-        return replace(fitted, prevalences=common_in.round(4).tolist())
+    def _numbers(self, tokens: pa.Array | pa.ChunkedArray) -> np.ndarray:
+        return pc.index_in(tokens, pa.array(self.tokens, pa.string())).fill_null(-1).to_numpy()
 
-    def encode(self, people: pa.Table, counts: pa.Table) -> Histories:
-        """`counts` names each patient by `row`, their position in `people`."""
-        known = pa.array(self.tokens, pa.string())
+    def numbered(self, rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+        """The person and the token of each row whose code is in the vocabulary."""
+        tokens = self._numbers(rows["code"])
+        return rows["row"].to_numpy()[tokens >= 0], tokens[tokens >= 0]
 
-        def numbers(tokens: pa.ChunkedArray) -> np.ndarray:
-            return pc.index_in(tokens, known).fill_null(-1).to_numpy()
+    def encode(self, people: pa.Table, rows: FeatureRows) -> Histories:
+        size, ages = len(people), people["age"].to_numpy()
+        bags, unknown = self._bags(rows[COUNTS], size)
+        known = bags.sum(axis=1).reshape(size, self.slices).sum(axis=1)
+        if SETTINGS in rows:
+            bags += self._bags(rows[SETTINGS], size)[0]
+        summaries = self.summaries(rows, size)
+        static = [
+            sparse.csr_array(np.reshape(scaled_age(ages), (size, 1))[:, : int(self.has_age)]),
+            self._earlier(rows, size),
+            summaries.matrix(size, len(self.measurements)),
+        ]
+        return Histories(
+            bags + self._demographics(people),
+            self.slices,
+            sparse.hstack(static, "csr", np.float32),
+            unknown / (unknown + known).clip(1),
+            summaries.unknown,
+        )
 
-        size, shape = len(people), (len(people) * self.slices, len(self.tokens))
-        patient, count = counts["row"].to_numpy(), counts["count"].to_numpy().astype(np.float32)
-        bag, code = patient * self.slices + counts["slice"].to_numpy(), numbers(counts["code"])
-        kept = code >= 0
-        unknown = np.bincount(patient[~kept], count[~kept], size)
-        codes = sparse.csr_array((count[kept], (bag[kept], code[kept])), shape)
-        codes.sort_indices()  # so that sums never depend on the order in which rows arrived
-        unknown_shares = unknown / (
-            unknown + codes.sum(axis=1).reshape(size, self.slices).sum(axis=1)
-        ).clip(1)
-        del patient, count, bag, code
+    def summaries(self, rows: FeatureRows, people: int) -> Summaries:
+        if VALUES in rows:
+            rows = {**rows, VALUES: self._in_lookback(rows[VALUES])}
+        return summarise(self.measurements, results_in(rows), people)
 
-        traits = np.column_stack(list(map(numbers, demographic_tokens(people))))
+    def _in_lookback(self, rows: pa.Table) -> pa.Table:
+        return rows.filter(pc.field("days_before") <= (self.lookback_days or 0))
+
+    def _bags(self, counts: pa.Table, people: int) -> tuple[sparse.csr_array, np.ndarray]:
+        """Also each person's count of codes outside the vocabulary."""
+        person, count = counts["row"].to_numpy(), counts["count"].to_numpy().astype(np.float32)
+        bag, code = person * self.slices + counts["slice"].to_numpy(), self._numbers(counts["code"])
+        kept, shape = code >= 0, (people * self.slices, len(self.tokens))
+        bags = sparse.csr_array((count[kept], (bag[kept], code[kept])), shape)
+        bags.sort_indices()  # so that sums never depend on the order in which rows arrived
+        return bags, np.bincount(person[~kept], count[~kept], people)
+
+    def _demographics(self, people: pa.Table) -> sparse.csr_array:
+        traits = np.column_stack(list(map(self._numbers, demographic_tokens(people).values())))
         traits = traits.repeat(self.slices, axis=0)
         kept = traits >= 0
-        ends = np.append(0, kept.sum(axis=1).cumsum()).astype(codes.indptr.dtype)
-        bags = codes + sparse.csr_array((np.ones(ends[-1], np.float32), traits[kept], ends), shape)
-        return Histories(bags, self.slices, people["age"].to_numpy(), unknown_shares)
+        ends = np.append(0, kept.sum(axis=1).cumsum()).astype(np.int32)
+        parts = np.ones(ends[-1], np.float32), traits[kept], ends
+        return sparse.csr_array(parts, (len(traits), len(self.tokens)))
+
+    def _earlier(self, rows: FeatureRows, people: int) -> sparse.csr_array:
+        shape = people, self.history_columns.stop - self.history_columns.start
+        if not self.has_history or HISTORY not in rows:
+            return sparse.csr_array(shape, dtype=np.float32)
+        person, token = self.numbered(self._in_lookback(rows[HISTORY]))
+        ones = np.ones(len(person), np.float32)
+        earlier = sparse.csr_array((ones, (person, token - self.demographics)), shape)
+        earlier.sort_indices()
+        return earlier
+
+    def ever_coded(self, inputs: Histories) -> sparse.csr_array:
+        """A column for each token, which is positive if it is in the window or came before."""
+        earlier = inputs.static[:, self.history_columns]
+        parts = earlier.data, earlier.indices + self.demographics, earlier.indptr
+        return inputs.totals() + sparse.csr_array(parts, (len(inputs), len(self.tokens)))
+
+    def measured(self, inputs: Histories) -> sparse.csr_array:
+        """A column for each measurement."""
+        return inputs.static[:, self.history_columns.stop :: len(STATISTICS)]
 
     def profile(self, inputs: Histories, probabilities: np.ndarray) -> Profile:
         counts, kinds = (
             inputs.bags.sum(axis=0),
             np.array([t.partition(":")[0] for t in self.tokens]),
         )
-        codes, unknown = counts[self.demographics :], inputs.unknown_shares.sum()
+        codes, unknown = (
+            (counts * ~self.is_setting)[self.demographics :],
+            inputs.unknown_shares.sum(),
+        )
         # A last bin takes the patients, or the part of them, that the vocabulary has no token for.
         profile = {
             "codes": np.append(codes / max(codes.sum(), 1) * (len(inputs) - unknown), unknown)
@@ -145,17 +238,43 @@ class Vocabulary(Encoder[Histories]):
         for kind in ("sex", "race", "age"):
             known = counts[kinds == kind] / self.slices
             profile[kind] = np.append(known, len(inputs) - known.sum())
+        if self.measurements:
+            profile["results"] = np.array([self.measured(inputs).nnz, inputs.unknown_results.sum()])
+        for kind, held in self._optional_parts(inputs).items():
+            holders = np.count_nonzero(np.diff(held.indptr))
+            profile[kind] = np.array([holders, len(inputs) - holders])
         return profile | {"scores": np.histogram(probabilities[:, 1], RISK_BINS)[0]}
 
-    def unknown_share(self, profile: Profile) -> float:
-        return shares(profile)["codes"][-1]
+    def _optional_parts(self, inputs: Histories) -> dict[str, sparse.csr_array]:
+        """What the model leans on, and an export can lack without any other sign."""
+        is_test = np.array([not one.code.startswith(COLUMN) for one in self.measurements], bool)
+        parts = {
+            VALUES: self.measured(inputs)[:, is_test],
+            COLUMNS: self.measured(inputs)[:, ~is_test],
+            SETTINGS: inputs.totals()[:, self.is_setting],
+            HISTORY: inputs.static[:, self.history_columns],
+        }
+        return {kind: held for kind, held in parts.items() if held.shape[1]}
+
+    def unknown_shares(self, profile: Profile) -> dict[str, float]:
+        words = {
+            "codes": "of its codes are unknown to the model",
+            "results": "of its tests, or their units, are unknown to the model",
+            VALUES: "of its members have no value that the model knows",
+            COLUMNS: "of its members have no value in `dated_columns`",
+            SETTINGS: "of its members have no care setting",
+            HISTORY: "of its members have no record from before the observation window",
+        }
+        return {words[kind]: bins[-1] for kind, bins in shares(profile).items() if kind in words}
 
     def save(self, folder: AnyPath) -> None:
         write_json(folder / "vocabulary.json", asdict(self))
 
     @classmethod
     def load(cls, folder: AnyPath) -> "Vocabulary":
-        stored = cls(**read_json(folder / "vocabulary.json"))
+        fields = read_json(folder / "vocabulary.json")
+        measurements = [Measurement(**one) for one in fields.pop("measurements", [])]
+        stored = cls(**fields, measurements=measurements)
         # Format 1 describes a category by one code in it, which a patient need not have.
         borrowed = [token for token, text in stored.descriptions.items() if text[:5] == "e.g. "]
         titles = {token: icd.describe(*token.split(":", 1)) or "" for token in borrowed}

@@ -79,7 +79,10 @@ ENCODERS = {"bg": Summed, "cnn_1g": OneGram, "cnn_lk": LargeKernel, "dense": Den
 
 
 class SliceNetwork(nn.Module):
-    """A slice encoder, a BiGRU, attention or the GRU's last states, and then the demographics."""
+    """A slice encoder, a BiGRU, attention or the GRU's last states, and then the demographics.
+
+    With `static_features`, a dense layer adds exact age, values and earlier codes to those.
+    """
 
     def __init__(
         self,
@@ -90,6 +93,7 @@ class SliceNetwork(nn.Module):
         attention_size: int,
         hidden_size: int,
         dropout: float,
+        static_features: int = 0,
     ) -> None:
         super().__init__()
         encoder = ENCODERS[name.removesuffix("_a")](features, embedding_size, 2 * hidden_size)
@@ -100,15 +104,18 @@ class SliceNetwork(nn.Module):
             SliceAttention(2 * hidden_size, attention_size) if name.endswith("_a") else None
         )
         self.dropout = Dropout(dropout)
+        self.static = Dense(static_features, 0, embedding_size) if static_features else None
         self.output = nn.Linear(2 * hidden_size + embedding_size, 2)
 
-    def forward(self, features: Tensor, counts: Tensor, starts: Tensor) -> Tensor:
+    def forward(self, features: Tensor, counts: Tensor, starts: Tensor, *static: Tensor) -> Tensor:
         is_code = features >= self.demographics
         slices = self.encoder(features, counts.log1p() * is_code, starts.flatten())
         states, last = self.gru(self.dropout(slices.unflatten(0, starts.shape)))
         history = self.attention(states) if self.attention else torch.cat(list(last), dim=1)
         shares = counts.sign() * ~is_code / starts.shape[1]
         person = _sum(self.person, features, shares, starts[:, 0].contiguous())
+        if self.static:
+            person = person + self.dropout(self.static(*static[:2], static[2].flatten()))
         return self.output(torch.cat([self.dropout(history), person], dim=1))
 
 

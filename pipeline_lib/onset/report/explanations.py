@@ -9,6 +9,7 @@ from markupsafe import Markup
 from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.onset.explanations.attention import Heatmaps, heatmaps
 from pipeline_lib.onset.explanations.contributions import contributions
+from pipeline_lib.onset.explanations.reasons import feature_name
 from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.onset.features.vocabulary import Vocabulary
 from pipeline_lib.onset.report import OnsetResults
@@ -47,11 +48,11 @@ def _top_features(
     riskiest = np.argsort(-assessment.scores[model].probabilities[:, 1], kind="stable")
     tenth = riskiest[: max(len(riskiest) // 10, 100)]
     found = contributions(predictor, _some(assessment.on.examples.inputs, tenth))
-    holders, totals = np.bincount(found.tokens), np.bincount(found.tokens, found.effects)
+    holders, totals = np.bincount(found.features), np.bincount(found.features, found.effects)
     order = [t for t in np.argsort(-totals, kind="stable") if holders[t] > SMALL_COUNT]
     return [
-        [predictor.encoder.name(token)[:56], f"{np.exp(totals[token] / holders[token]):.2f}"]
-        for token in order[:10]
+        [feature_name(predictor.encoder, at)[:56], f"{np.exp(totals[at] / holders[at]):.2f}"]
+        for at in order[:10]
     ]
 
 

@@ -14,7 +14,9 @@ def report(results: OnsetResults) -> Report:
         "onset/report/templates/run.html",
         METRICS,
         version=results.version,
-        question=question_in_words(study.outcome, study.design, study.windows, study.eligibility),
+        question=question_in_words(
+            study.outcome, study.design, study.windows, study.eligibility, study.features
+        ),
         codes=populations.codes(study),
         windows_chart=populations.windows_chart(study),
         attrition=populations.attrition(results),

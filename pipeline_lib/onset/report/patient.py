@@ -1,9 +1,8 @@
-"""One patient's risk, and the codes behind it."""
+"""One patient's risk, and the features behind it."""
 
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import functions as F
 
@@ -11,7 +10,8 @@ from pipeline_lib.errors import InputError
 from pipeline_lib.onset.cohorts.criteria_review import require_same_units
 from pipeline_lib.onset.explanations.attention import heatmaps
 from pipeline_lib.onset.explanations.contributions import contributions
-from pipeline_lib.onset.explanations.reasons import in_words, own_codes
+from pipeline_lib.onset.explanations.reasons import Reasons
+from pipeline_lib.onset.members_to_score import feature_rows, members_to_score
 from pipeline_lib.onset.predictor import OnsetPredictor, recalibrated
 from pipeline_lib.onset.report.explanations import slice_heatmaps
 from pipeline_lib.report.html import render_page
@@ -29,9 +29,7 @@ def explain(
     title: str,
 ) -> tuple[dict[str, Any], bytes]:
     theirs = pc.field("patient_id") == patient
-    # Of several open windows, the latest.
-    people = tables["cohort"].read(filters=theirs).sort_by([("index_date", "descending")])[:1]
-    if not len(people):
+    if not len(tables["cohort"].read(["patient_id"], filters=theirs)):
         found = read_parquet(tables["cohort"].path.with_name("candidates"), filters=theirs)
         absent = (
             "has no index date with an open window"
@@ -44,29 +42,21 @@ def explain(
             else f"{absent} in '{population}'"
         )
         raise InputError(f"That patient {cause}.")
+    members = members_to_score(predictor, engine, tables, F.col("patient_id") == patient, True)
+    # Of several open windows, the latest.
+    people = members.toArrow().sort_by([("index_date", "descending")]).take([0])
     encoder, day, summary = (
         predictor.encoder,
         people["index_date"][0].as_py(),
         tables["cohort"].summary,
     )
     require_same_units(encoder.units, summary["units"], f"'{population}'")
-    counts = tables["counts"].read(filters=theirs & (pc.field("index_date") == day))
-    inputs = encoder.encode(
-        people, counts.append_column("row", pa.array(np.zeros(len(counts), int)))
-    )
+    rows = feature_rows(people)
+    inputs = encoder.encode(people, rows)
     line = predictor.study.populations[population].recalibration
     risk = float(recalibrated(predictor.probabilities(inputs)[:, 1], line)[0])
-    effects = contributions(predictor, inputs).strongest(0, len(encoder.tokens))
-    cohort, events = (
-        engine.read(tables[name].path).where(F.col("patient_id") == patient)
-        for name in ("cohort", "events")
-    )
-    codes = (
-        own_codes(cohort.where(F.col("index_date") == F.lit(day)), events, predictor.study)
-        .toArrow()["codes"]
-        .combine_chunks()
-    )
-    [reasons] = in_words(encoder, [[token for token, _ in effects]], codes)
+    effects = contributions(predictor, inputs).strongest(0, None)
+    [reasons] = Reasons(encoder, people, rows).in_words([[feature for feature, _ in effects]])
     factors = {
         reason: float(np.exp(effect * (line.slope if line else 1)))
         for reason, (_, effect) in zip(reasons, effects, strict=True)

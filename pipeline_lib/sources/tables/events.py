@@ -32,6 +32,7 @@ _ERA_OF_VERSION = {"9": ICD9, "09": ICD9, "10": ICD10, "0": ICD10}
 CONCEPTS = ["concept_id", "source_concept_id"]
 STANDARD = ["standard_system", "standard_code"]
 SUSPECTED = "suspected"
+NO_CODE = "no code"
 
 # The side outputs. `codes` counts each distinct coding, and `seen` has each patient's last day.
 CODES, SEEN = "codes", "seen"
@@ -102,7 +103,7 @@ def _events(
         rows, uncoded[visits] = np.append(rows, visits), False
         which = np.append(which, len(distinct) + settings.indices.take(visits).to_numpy())
         distinct += [Coding((("VISIT", name),)) for name in settings.dictionary.to_pylist()]
-    validator.drop(uncoded, "no code")
+    validator.drop(uncoded, NO_CODE)
     usable = which if dated.all() else which[dated[rows]]
     for coding, count in zip(distinct, np.bincount(usable).tolist(), strict=False):
         validator.findings[coding] += count

@@ -1,0 +1,105 @@
+"""SAVEHR with what its attention divides away or never sees, and with auxiliary tasks.
+
+The shared head reads the paper's patient vector, and a layer over the flat features: volumes,
+values, age and history. Other onsets train both, which is what a rare outcome needs. The direct
+head is a small network for the outcome alone, which does better once the cases are many.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from pipeline_lib.onset.models.savehr import Savehr
+from pipeline_lib.training.multitask import MultiTaskNetwork
+
+# With so many training cases, the two heads count alike.
+EVEN_CASES = 150
+# The L2 penalty of each layer's weights, and of any other's.
+PENALTIES = {
+    "wide": 40,
+    "direct": 12,
+    "direct_output": 2,
+    "output": 15,
+    "auxiliary": 10,
+    "any_onset": 10,
+}
+OTHER_PENALTY = 2
+
+
+class FlatLayer(nn.Module):
+    """A linear layer over sparse rows."""
+
+    def __init__(self, features: int, size: int, spread: float) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(features, size) * spread)
+        self.bias = nn.Parameter(torch.zeros(size))
+
+    def forward(self, features: Tensor, values: Tensor, starts: Tensor) -> Tensor:
+        return self.bias + nn.functional.embedding_bag(
+            features, self.weight, starts.flatten(), mode="sum", per_sample_weights=values
+        )
+
+
+class WideSavehr(Savehr, MultiTaskNetwork):
+    relevance: Tensor
+    direct_share: Tensor
+
+    def __init__(
+        self,
+        tokens: int,
+        flat_features: int,
+        tasks: int,
+        embedding_size: int,
+        attention_size: int,
+        hops: int,
+        hidden_size: int,
+        dropout: float,
+        wide_size: int,
+        direct_size: int,
+        penalty: float,
+    ) -> None:
+        super().__init__(tokens, embedding_size, attention_size, hops, hidden_size, dropout)
+        size, self.strength = 2 * hidden_size + wide_size, penalty
+        self.wide = FlatLayer(flat_features, wide_size, 0.05)
+        self.output = nn.Linear(size, 2)
+        self.auxiliary = nn.Linear(size, max(tasks, 1))
+        # Common to all tasks, so that a rare outcome starts from the risk of onsets at large.
+        self.any_onset = nn.Linear(size, 1, bias=False)
+        nn.init.zeros_(self.output.weight)
+        nn.init.zeros_(self.any_onset.weight)
+        self.direct = FlatLayer(flat_features, direct_size, 0.1)
+        self.direct_output = nn.Linear(direct_size, 1)
+        self.register_buffer("relevance", torch.ones(flat_features))
+        self.register_buffer("direct_share", torch.tensor(0.5))
+
+    def adapt(self, relevance: Tensor, cases: int) -> None:
+        """Before training. The direct head reads each feature scaled by its `relevance`."""
+        self.relevance.copy_(relevance)
+        self.direct_share.fill_(cases / (cases + EVEN_CASES))
+
+    def heads(self, *batch: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The batch has the slices' bags, and then the flat features as one bag."""
+        slices, (features, values, starts) = batch[:3], batch[3:]
+        paths = [
+            self.slice_attention(self.states(*slices)),
+            nn.functional.silu(self.wide(features, values, starts)),
+        ]
+        patient = self.dropout(torch.cat(paths, dim=1))
+        any_onset = self.any_onset(patient)
+        shared = self.output(patient) + nn.functional.pad(any_onset, (1, 0))
+
+        hidden = self.direct(features, values * self.relevance.index_select(0, features), starts)
+        hidden = torch.cat([hidden[:, :1], hidden[:, 1:].relu()], dim=1)  # one linear path
+        direct = self.output.bias + nn.functional.pad(self.direct_output(hidden), (1, 0))
+        return [shared, direct], self.auxiliary(patient) + any_onset
+
+    def forward(self, *batch: Tensor) -> Tensor:
+        (shared, direct), _ = self.heads(*batch)
+        return torch.lerp(shared, direct, self.direct_share)
+
+    def penalty(self) -> Tensor:
+        terms = [
+            PENALTIES.get(name.partition(".")[0], OTHER_PENALTY) * weights.square().sum()
+            for name, weights in self.named_parameters()
+            if weights.ndim > 1
+        ]
+        return self.strength / 2 * torch.stack(terms).sum()
