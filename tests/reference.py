@@ -3,6 +3,7 @@
 A question is a study file's keys, with every default written out.
 """
 
+import statistics
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -275,3 +276,28 @@ def counts(patient, index, question, gap=None):
     }
     tally = Counter((number, token) for number, token, _ in found)
     return [(patient.id, index, number, token, n) for (number, token), n in tally.items()]
+
+
+def other_features(patient, index, question):
+    """The rows of `history`, `values` and `settings`, without their keys."""
+    windows = question["windows"]
+    start = months(index, -windows["observation_months"])
+    last_days, readings = {}, {}
+    for event in sorted(patient.events, key=lambda event: event.date):
+        if event.date < start:
+            last_days[token_of(event, question)] = (index - event.date).days
+        if event.date < index and event.value is not None:
+            key = f"{event.system}:{event.code}", event.unit, (index - event.date).days
+            readings.setdefault(key, []).append(event.value)
+    settings = Counter()
+    for number, back in enumerate(
+        range(windows["observation_months"], 0, -windows["slice_months"])
+    ):
+        first, end = months(index, -back), months(index, windows["slice_months"] - back)
+        days = {(e.setting, e.date) for e in patient.events if e.setting and first <= e.date < end}
+        settings.update((number, f"setting:{setting}") for setting, _ in days)
+    return {
+        "history": list(last_days.items()),
+        "values": [(*key, statistics.median(values)) for key, values in readings.items()],
+        "settings": [(*key, days) for key, days in settings.items()],
+    }

@@ -1,6 +1,7 @@
 """Cohorts and counts agree with the slow reference, for any question and on both engines."""
 
 import random
+from collections import Counter
 from dataclasses import replace
 from datetime import date, timedelta
 
@@ -17,6 +18,7 @@ from pipeline_lib.onset.cohorts.index_dates import CalendarDates, ListedDates, d
 from pipeline_lib.onset.cohorts.matching import Codings
 from pipeline_lib.onset.cohorts.records import Records
 from pipeline_lib.onset.features.counts import slice_counts
+from pipeline_lib.onset.features.frames import FeatureFrames
 from pipeline_lib.readers.values import count_rows
 from pipeline_lib.runtime.engines.sail import SailEngine
 from pipeline_lib.sources.tables.events import EVENTS
@@ -328,6 +330,13 @@ def test_events_from_the_index_date_on_change_no_member_and_no_feature(engine):
         wanted = [row for p in eligible for row in reference.counts(p, days[p.id], question)]
         assert counts_of(engine, records, members, study) == sorted(wanted)
         sizes.append(len(members))
+        if members:
+            cohort = listed(engine, members).rows
+            frames = FeatureFrames(study, study.features, study.gap, cohort, records.events)
+            own = {p.id: reference.other_features(p, days[p.id], question) for p in eligible}
+            for name in ("history", "values", "settings"):
+                wanted = [(who, days[who], *row) for who in own for row in own[who][name]]
+                assert Counter(map(tuple, frames[name].collect())) == Counter(wanted)
 
     for_many_crowds(engine, check, questions(), share=0.4)
     assert max(sizes) > 30

@@ -39,7 +39,8 @@ def test_every_onset_model_learns(all_onset):
     aurocs = {
         model: by_set["test"]["auroc"] for model, by_set in all_onset.result["metrics"].items()
     }
-    assert len(aurocs) == 13
+    assert len(aurocs) == 14
+    assert aurocs.pop("age_sex") > 0.6
     assert min(aurocs.values()) > 0.68, aurocs
     metrics = all_onset.mlflow.get_run(all_onset.result["run_id"]).data.metrics
     assert metrics["test/auroc_low"] < metrics["test/auroc"] < metrics["test/auroc_high"]
@@ -63,7 +64,8 @@ def savehr(all_onset):
 
 def test_contributions_find_the_planted_risk_factors(savehr):
     found, tokens = contributions(*savehr), savehr[0].encoder.tokens
-    top = [tokens[at] for at in np.argsort(-np.bincount(found.tokens, found.effects))[:5]]
+    totals = np.bincount(found.features, found.effects)[: len(tokens)]
+    top = [tokens[at] for at in np.argsort(-totals)[:5]]
     # The prodrome of heart failure in the simulator, and the conditions that bring it on.
     prodrome = {"R06", "R60", "R53", "I51", "93306", "83880"}
     causes = {"I10", "I25", "I48", "I34", "I35", "E11", "E66", "N18", "J44"}
@@ -75,12 +77,14 @@ def test_removing_the_top_codes_moves_the_risk_more_than_removing_random_ones(sa
     found, rng = contributions(predictor, inputs), np.random.default_rng(0)
     top = [[token for token, _ in found.strongest(row, 3)] for row in range(len(inputs))]
     random = [
-        rng.permutation(found.tokens[found.patients == row])[:3] for row in range(len(inputs))
+        rng.permutation(found.features[found.patients == row])[:3] for row in range(len(inputs))
     ]
 
     def mean_log_odds(struck):
         tokens = np.array([np.resize(row, 3) for row in struck])
-        return log_odds(predictor.probabilities(without(inputs, tokens))[:, 1]).mean()
+        return log_odds(
+            predictor.probabilities(without(predictor.encoder, inputs, tokens))[:, 1]
+        ).mean()
 
     before = log_odds(predictor.probabilities(inputs)[:, 1]).mean()
     assert before - mean_log_odds(top) > 2 * (before - mean_log_odds(random)) > 0

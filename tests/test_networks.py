@@ -19,6 +19,7 @@ from pipeline_lib.notes.models.cnn import TextCnn
 from pipeline_lib.notes.models.sequence import SequenceNetwork
 from pipeline_lib.onset.models.savehr import Savehr
 from pipeline_lib.onset.models.slice_networks import SliceNetwork
+from pipeline_lib.onset.models.wide_savehr import WideSavehr
 from pipeline_lib.training import batches, loop
 from pipeline_lib.training.bags import Bags
 from pipeline_lib.training.randomness import Dropout
@@ -77,7 +78,8 @@ def random_bags(patients, device, seed=0):
 def assert_same_outputs_and_gradients(network, fast, plain):
     torch.testing.assert_close(fast, plain, atol=1e-5, rtol=1e-4)
     gradients = [
-        torch.autograd.grad(out.square().sum(), list(network.parameters())) for out in (fast, plain)
+        torch.autograd.grad(out.square().sum(), list(network.parameters()), materialize_grads=True)
+        for out in (fast, plain)
     ]
     torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
 
@@ -149,7 +151,17 @@ def test_a_prediction_sees_weights_that_changed_since_the_last(device):
     torch.testing.assert_close(torch.tensor(loop.predict(network, texts)), plain.cpu())
 
 
+class OnSlices(WideSavehr):
+    """Takes the slices, run together, as its flat features."""
+
+    def heads(self, features, counts, starts):
+        return super().heads(
+            features, counts, starts, features, counts.log1p(), starts[:, 0].contiguous()
+        )
+
+
 ONSET_NETWORKS = {
+    "wide_savehr": lambda: OnSlices(30, 30, 2, 8, 8, 2, 8, 0, 8, 8, 0.01),
     "savehr": lambda: Savehr(30, 8, 8, 2, 8, 0),
     **{
         n: partial(SliceNetwork, n, 30, 2, 8, 8, 8, 0)
@@ -178,9 +190,14 @@ def new_trainer(name, device, optimizer):
     else:
         layout = Layout(None, False, False, 3 * (name == "cnn"))
         inputs = random_texts([1 + n % 23 for n in range(330)], layout, device)
-    schedule = Schedule(9, 9, 16, optimizer, 0.003, averaging=1, max_gradient=1)
+    schedule = Schedule(9, 9, 16, optimizer, 0.003, averaging=1, max_gradient=1, auxiliary=1)
     network = (ONSET_NETWORKS | NOTES_NETWORKS)[name]().to(device)
-    return Trainer(network, LabelledBatches(inputs, np.arange(330) % 2), schedule)
+    labels, auxiliary = np.arange(330) % 2, np.arange(660).reshape(330, 2) % 3 - 1
+    return Trainer(
+        network,
+        LabelledBatches(inputs, labels, None, auxiliary if "wide" in name else None),
+        schedule,
+    )
 
 
 @pytest.mark.parametrize("name", ONSET_NETWORKS | NOTES_NETWORKS)
@@ -190,9 +207,11 @@ def test_no_step_makes_the_host_wait_for_the_device(name):
     network = (ONSET_NETWORKS | NOTES_NETWORKS)[name]().to(meta)
     texts = random_texts([3, 9, 20], Layout(None, False, False, 3), meta)
     logits = network(*batch(random_bags(3, meta)[2] if name in ONSET_NETWORKS else texts, [2, 0]))
-    logits.sum().backward()
+    (logits.sum() + getattr(network, "penalty", int)()).backward()
     assert logits.shape == (2, 2)
-    assert all(weights.grad.shape == weights.shape for weights in network.parameters())
+    assert all(
+        weights.grad.shape == weights.shape for weights in network.parameters() if weights.ndim > 1
+    )
 
 
 @NO_GPU
@@ -246,6 +265,32 @@ def test_the_loop_learns_stops_early_and_keeps_its_best_epoch(device, name):
     assert (logits.argmax(dim=1).numpy() == held_out[1]).mean() > 0.75
 
 
+def test_auxiliary_tasks_are_learnt_from_their_labels_alone(device):
+    features, counts, bags = random_bags(600, device)
+    has = np.column_stack([((features == n) & (counts > 0)).any(axis=(1, 2)) for n in (3, 7)])
+    # Were the hidden ones taken for zeros, the second task would be answered no throughout.
+    auxiliary = np.where([False, True] & (np.arange(600) % 4 > 0)[:, None], -1, has * 1)
+    network = ONSET_NETWORKS["wide_savehr"]().to(device)
+    examples = LabelledBatches(bags, np.arange(600) % 2, None, auxiliary)
+    trainer = Trainer(network, examples, Schedule(9, 9, 32, "adamw", 0.02, auxiliary=1))
+    for epoch in range(1, 16):
+        trainer.epoch(epoch)
+    guesses = network.heads(*batch(bags, range(600)))[1].cpu() > 0
+    assert (guesses.numpy() == has).mean(axis=0).min() > 0.75
+
+
+def test_no_epoch_before_the_least_is_kept(device):
+    training, held_out = (planted_examples(seed, device) for seed in (0, 1))
+    held_out = held_out._replace(labels=1 - held_out.labels)  # so that learning only does harm
+    network, curves = ONSET_NETWORKS["bg"]().to(device), Curves()
+    loop.train(
+        network, training, held_out, Schedule(9, 1, 32, "adamw", 0.02, min_epochs=4), 0, curves
+    )
+    logits = torch.tensor(loop.predict(network, held_out[0]))
+    loss = torch.nn.functional.cross_entropy(logits, torch.tensor(held_out[1]))
+    assert curves.losses[0] < loss == pytest.approx(min(curves.losses[3:]))
+
+
 def test_a_resumed_run_is_the_same_run(device):
     def train(curves):
         torch.manual_seed(0)
@@ -287,7 +332,7 @@ def test_dropout_hides_its_share_and_keeps_the_mean(device):
 
 def test_networks_import_nothing_that_a_gpu_host_lacks():
     code = (
-        "import sys, pipeline_lib.onset.models.savehr, pipeline_lib.notes.models.cnn\n"
+        "import sys, pipeline_lib.onset.models.wide_savehr, pipeline_lib.notes.models.cnn\n"
         "import pipeline_lib.training.loop, benchmarks.networks\n"
         "print(*sys.modules)"
     )

@@ -14,17 +14,18 @@ populations:
 outcome:
   codes: heart_failure
 design: {type: case_control}
+features: {leave_out: [settings, values, history, families]}
 split: {folds: 1}
 cross_validation: {folds: 3}
 models:
   - logistic: {penalties: 0}
   - forest
   - mlp
-  - bg
-  - cnn_1g
-  - cnn_lk
-  - bg_a
-  - dense_a
-  - cnn_1g_a
-  - cnn_lk_a
-  - savehr
+  - bg: {preset: paper}
+  - cnn_1g: {preset: paper}
+  - cnn_lk: {preset: paper}
+  - bg_a: {preset: paper}
+  - dense_a: {preset: paper}
+  - cnn_1g_a: {preset: paper}
+  - cnn_lk_a: {preset: paper}
+  - savehr: {preset: paper}

@@ -42,5 +42,5 @@ class Encoder(ABC, Generic[InputsT]):
         raise InputError("These records have no slices of time, so a network cannot take `slices`.")
 
     def slice_matrix(self, inputs: InputsT) -> sparse.csr_array:
-        """Counts, with a row for each slice of each patient."""
+        """A row for each slice of each patient: log counts, and in the last all other features."""
         raise NotImplementedError

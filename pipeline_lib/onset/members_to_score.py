@@ -30,20 +30,29 @@ def with_features(cohort: DataFrame, frames: Mapping[str, DataFrame]) -> DataFra
     return members
 
 
-def members_to_score(
-    predictor: OnsetPredictor, engine: Engine, tables: Tables, some: Column, reasons: bool
-) -> DataFrame:
-    cohort = engine.read(tables["cohort"].path).where(some)
-    names = [name for name in predictor.encoder.tables if name in tables]
-    rows = with_features(
-        cohort, {name: engine.read(tables[name].path).where(some) for name in names}
-    )
-    if reasons:
-        events = engine.read(tables["events"].path).where(some)
-        codings = Codings.of(open_cleaned(tables["events"], EVENTS).outputs)
-        seen = without_codes_left_out(events, predictor.study.features, codings)
-        rows = rows.join(own_codes(cohort, seen, predictor), KEYS, "left")
-    return rows.withColumn("as_of", F.lit(date.fromisoformat(tables["cohort"].summary["as_of"])))
+class MembersToScore:
+    def __init__(
+        self, predictor: OnsetPredictor, engine: Engine, tables: Tables, reasons: bool
+    ) -> None:
+        self.predictor, self.cohort = predictor, engine.read(tables["cohort"].path)
+        self.as_of = date.fromisoformat(tables["cohort"].summary["as_of"])
+        names = [name for name in predictor.encoder.tables if name in tables]
+        self.features = {name: engine.read(tables[name].path) for name in names}
+        self.events = None
+        if reasons:
+            codings = Codings.of(open_cleaned(tables["events"], EVENTS).outputs)
+            events = engine.read(tables["events"].path)
+            self.events = without_codes_left_out(events, predictor.study.features, codings)
+
+    def where(self, patients: Column) -> DataFrame:
+        cohort = self.cohort.where(patients)
+        rows = with_features(
+            cohort, {name: one.where(patients) for name, one in self.features.items()}
+        )
+        if self.events is not None:
+            codes = own_codes(cohort, self.events.where(patients), self.predictor)
+            rows = rows.join(codes, KEYS, "left")
+        return rows.withColumn("as_of", F.lit(self.as_of))
 
 
 def feature_rows(members: pa.Table) -> FeatureRows:

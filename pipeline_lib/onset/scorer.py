@@ -15,7 +15,7 @@ from pipeline_lib.onset.cohorts.criteria_review import require_same_units
 from pipeline_lib.onset.cohorts.stages import ingest_population
 from pipeline_lib.onset.explanations.contributions import contributions
 from pipeline_lib.onset.explanations.reasons import Reasons
-from pipeline_lib.onset.members_to_score import feature_rows, members_to_score
+from pipeline_lib.onset.members_to_score import MembersToScore, feature_rows
 from pipeline_lib.onset.predictor import OnsetPredictor, recalibrated
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.tables import Summary, Tables
@@ -46,11 +46,10 @@ class OnsetScorer(Scorer):
         require_same_units(self.predictor.encoder.units, summary["units"], "these records")
         facts = {"as_of": summary["as_of"], "not_scored": left_out}
         facts["patient_rows_dropped"] = tables["patients"].summary["dropped"]
+        members = MembersToScore(self.predictor, engine, tables, reasons)
         # Gathering the lists holds them all in memory, so it is done for some patients at a time.
         buckets = id_ranges(tables["cohort"], math.ceil(tables["cohort"].rows / BUCKET_PATIENTS))
-        return [
-            members_to_score(self.predictor, engine, tables, one, reasons) for one in buckets
-        ], facts
+        return list(map(members.where, buckets)), facts
 
     def score(self, rows: pa.Table, population: str, reasons: int) -> tuple[pa.Table, Profile]:
         line = self.predictor.study.populations[population].recalibration

@@ -128,6 +128,11 @@ class OnsetStudy(BaseStudy):
         design = self.design.model_copy(update=dates | {"earlier_dates": 0})  # it is trained
         return super().on_populations_of(other).model_copy(update={"design": design})
 
+    def columns_unread_by(self, other: Self, population: str) -> list[str]:
+        return [
+            name for name in self.features.columns if name not in other.columns_read(population)
+        ]
+
     def other_question(self, asked: Self) -> str | None:
         if (
             not _resemble(self.outcome.branches, asked.outcome.branches)

@@ -30,7 +30,7 @@ class _Dense(nn.Module):
         bags = torch.bucketize(entries, starts.flatten(), right=True) - 1
         dense = values.new_zeros(starts.numel() * self.features)
         dense = dense.index_add_(0, bags * self.features + features, values).view(*starts.shape, -1)
-        logits = self.module(dense.log1p() if self.by_slice else dense[:, 0]).view(len(starts), -1)
+        logits = self.module(dense if self.by_slice else dense[:, 0]).view(len(starts), -1)
         if logits.shape[1] == 1:  # the log odds of the second class
             logits = nn.functional.pad(logits, (1, 0))
         if logits.shape[1] != len(bias := self.output["bias"]):

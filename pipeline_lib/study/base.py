@@ -257,6 +257,10 @@ class BaseStudy(Settings):
         private: Any = {"populations": {"__all__": population}, "design": {"cohort": of_files}}
         return stripped(self.model_dump(mode="json", exclude=private))
 
+    def columns_unread_by(self, other: Self, population: str) -> list[str]:
+        """The user's own columns that this study's model needs, and the other's tables lack."""
+        return []
+
     def other_question(self, asked: Self) -> str | None:
         """How the question that another file of this kind asks differs from this one's."""
         return None

@@ -8,7 +8,7 @@ from pipeline_lib.study.settings import Location, Settings, UnknownName, as_list
 from pipeline_lib.terminology.codes import DRUGS
 from pipeline_lib.terminology.patterns import normalise_patterns
 
-KINDS = ["sex", "race", "age", "drugs", "settings", "values", "history"]
+KINDS = ["sex", "race", "age", "drugs", "settings", "values", "history", "families"]
 # A served model's input has these already, so a column of the user's own cannot be called so.
 _RESERVED = {"patient_id", "as_of", "birth_date", "sex", "race", "death_date", "date", "system"}
 _RESERVED |= {"code", "value", "unit", "setting", "end_date"}

@@ -4,13 +4,13 @@ Its folder is named by a fingerprint, so after a kill the folds that were finish
 """
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from pipeline_lib.evaluation.metrics import Metrics
+from pipeline_lib.evaluation.metrics import LOWER_IS_BETTER, Metrics
 from pipeline_lib.kinds.serving import load_predictor
 from pipeline_lib.kinds.stages import training_data_for
 from pipeline_lib.runtime.storage import (
@@ -31,6 +31,11 @@ from pipeline_lib.training.examples import Folds
 from pipeline_lib.training.learner import Learner
 
 T = TypeVar("T")
+
+
+def best_model(study: BaseStudy, held_out: Mapping[str, Metrics]) -> str:
+    key = study.select_by
+    return (min if key in LOWER_IS_BETTER else max)(held_out, key=lambda m: held_out[m][key] or 0)
 
 
 class Fitting:

@@ -65,6 +65,12 @@ class GateChecks:
             return Check(True, f"the champion predicts {difference}, and so is no rival")
         with embedded_engine(self.state.workspace) as engine:
             for at, population in enumerate(study.evaluated_populations):
+                if unread := champion.study.columns_unread_by(study, population):
+                    return Check(
+                        False,
+                        f"the champion reads the column {unread[0]} and the study does not, so "
+                        "they cannot be compared; `cohortline promote` decides by hand",
+                    )
                 tested, ours = self._scored(population) if at else self._first_set
                 if population in (study.development, champion.study.development):
                     unseen = self._is_new_to(champion, population, tested, engine)

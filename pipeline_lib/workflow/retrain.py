@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Any
 
 from pipeline_lib import __version__
-from pipeline_lib.evaluation.metrics import LOWER_IS_BETTER
 from pipeline_lib.kinds.stages import builder_for
 from pipeline_lib.kinds.studies import Study
 from pipeline_lib.privacy import held_out_metrics, masked
@@ -28,7 +27,7 @@ from pipeline_lib.training.plugins import plugin_fingerprint
 from pipeline_lib.workflow import promotion
 from pipeline_lib.workflow.cross_validation import cross_validate, outer_fittings, write_outer_folds
 from pipeline_lib.workflow.evaluate import REPORT, RESULT, assess, log_results
-from pipeline_lib.workflow.fitting import Fitting
+from pipeline_lib.workflow.fitting import Fitting, best_model
 from pipeline_lib.workflow.run_state import RunState
 
 log = logging.getLogger(__name__)
@@ -172,7 +171,9 @@ class Retrain:
             trained = {model: self.state.load(f"trained-{model}") for model in self.study.models}
             key = self.study.select_by
             held_out = {model: record["held_out"][key] for model, record in trained.items()}
-            best = (min if key in LOWER_IS_BETTER else max)(held_out, key=held_out.__getitem__)
+            best = best_model(
+                self.study, {model: one["held_out"] for model, one in trained.items()}
+            )
             predictors = {model: self.fitting.predictor(model) for model in trained}
             tables = self.state.tables
             results = assess(

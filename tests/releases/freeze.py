@@ -55,7 +55,8 @@ def raw_rows(study):
     if study["kind"] == "notes":
         return pd.read_csv(HOME / "data/notes/other.csv", dtype=str)[SECTIONS].head(20)
     patients = pd.read_parquet(HOME / "data/p1/patients").head(20)
-    events = pd.read_parquet(HOME / study["populations"]["p"]["events"])
+    events = pd.concat(pd.read_parquet(HOME / one) for one in study["populations"]["p"]["events"])
+    events = events.drop(columns="description", errors="ignore")
     return patients.merge(events).assign(as_of="2019-01-01").astype("string").fillna("")
 
 
@@ -64,10 +65,14 @@ def main(archive):
     write_data()
     clinic = {"records": "data/notes/clinic.csv", "sections": SECTIONS, "patient": "patient"}
     studies = [
-        onset("onset", "data/p1/events", models=["savehr", "lightgbm", "logistic", "ensemble"]),
+        onset(
+            "onset",
+            ["data/p1/events", "data/p1/labs", "data/p1/hospital"],
+            models=["savehr", "lightgbm", "logistic", "ensemble"],
+        ),
         onset(
             "national",
-            "data/chinese.parquet",
+            ["data/chinese.parquet"],
             outcome={"codes": {"ICD10CN": ["I50*", "I11.000"]}},
             models=["logistic"],
         ),

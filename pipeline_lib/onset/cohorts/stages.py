@@ -135,6 +135,7 @@ class _Stages(IngestedPopulation):
         cohort = publish_table(engine.workspace, EARLIER + "cohort", inputs, write)
         if not cohort.rows:
             return {}
+        log.info("  further index dates to train on: %s", ", ".join(map(str, days)))
         features = FeatureStage(study, engine, cohort, self.ingested, Span()).inputs()
         # A column may well begin after these dates.
         features = {name: replace(table, summary={}) for name, table in features.items()}
@@ -274,7 +275,8 @@ class _Stages(IngestedPopulation):
                 f"The cohort of '{self.name}' is empty. {self._why_empty(cohort)}\n"
                 f"{attrition_table(cohort)}"
             )
-        stage = FeatureStage(study, engine, cohort, self.ingested, gap)
+        tolerated = study.populations[self.name].max_dropped
+        stage = FeatureStage(study, engine, cohort, self.ingested, gap, tolerated)
         tables = {"cohort": cohort} | stage.inputs()
         if self.labelled and study.existing_scores and DATED_COLUMNS in self.ingested:
             tables[EXISTING_SCORES] = stage.table(EXISTING_SCORES)

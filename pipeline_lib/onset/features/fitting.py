@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline_lib.onset.features.families import find_families
 from pipeline_lib.onset.features.measurements import fit_measurements
 from pipeline_lib.onset.features.table_names import COUNTS, HISTORY, SETTINGS, VALUES, FeatureRows
 from pipeline_lib.onset.features.vocabulary import Vocabulary, demographic_tokens, results_in
@@ -15,6 +16,7 @@ from pipeline_lib.terminology.patterns import CodeSet
 
 # Of the earlier codes and results. The rest may have stray dates.
 WITHIN_LOOKBACK = 0.999
+AGE_STEPS = [30, 40, 50, 60, 70, 80]
 
 
 def fit_vocabulary(
@@ -41,6 +43,8 @@ def fit_vocabulary(
         has_age=features.uses("age"),
         typical_age=int(np.median(people["age"])) if features.uses("age") and tokens else None,
         has_history=has_history,
+        families=find_families(tokens) if features.uses("families") else [],
+        age_steps=AGE_STEPS if features.uses("age") else [],
         lookback_days=_lookback_days(rows),
         measurements=fit_measurements(results, patients, features.min_count),
     )

@@ -1,5 +1,6 @@
 """What the onset models read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +23,7 @@ class Histories:
     static: sparse.csr_array
     unknown_shares: np.ndarray  # of each patient's counts, the share outside the vocabulary
     unknown_results: np.ndarray  # and how many of their tests are
+    derive: Callable[["Histories"], sparse.csr_array]  # the last columns of `flat`
 
     def __len__(self) -> int:
         return len(self.unknown_shares)
@@ -29,7 +31,7 @@ class Histories:
     def take(self, rows: np.ndarray) -> "Histories":
         bag_rows = (rows[:, None] * self.slices + np.arange(self.slices)).ravel()
         unknown = self.unknown_shares[rows], self.unknown_results[rows]
-        return Histories(self.bags[bag_rows], self.slices, self.static[rows], *unknown)
+        return Histories(self.bags[bag_rows], self.slices, self.static[rows], *unknown, self.derive)
 
     def followed_by(self, other: "Histories") -> "Histories":
         return Histories(
@@ -38,6 +40,7 @@ class Histories:
             sparse.vstack([self.static, other.static], "csr"),
             np.append(self.unknown_shares, other.unknown_shares),
             np.append(self.unknown_results, other.unknown_results),
+            self.derive,
         )
 
     def totals(self, slice_weights: np.ndarray | None = None) -> sparse.csr_array:
@@ -60,7 +63,7 @@ class Histories:
         """A row for each patient, for the models that have no sense of time.
 
         Its columns: each token's count, the same weighted towards recent slices, the volume of
-        each slice, and `static`.
+        each slice, `static`, and what the vocabulary derives from those.
         """
         if len(self) <= FLAT_BLOCK:
             return self._flat_block()
@@ -72,7 +75,7 @@ class Histories:
         totals = self.totals().log1p()
         recent = self.totals(0.5 ** np.arange(self.slices)[::-1]).log1p()
         volumes = np.log1p(self.bags.sum(axis=1)).reshape(len(self), self.slices) - 2
-        parts = [totals, recent, sparse.csr_array(volumes), self.static]
+        parts = [totals, recent, sparse.csr_array(volumes), self.static, self.derive(self)]
         flat = sparse.hstack(parts, "csr", np.float32)
         # Built from its parts, it gets the 32-bit indices that scikit-learn's trees insist on.
         return sparse.csr_matrix((flat.data, flat.indices, flat.indptr), flat.shape)

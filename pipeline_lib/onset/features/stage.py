@@ -26,6 +26,7 @@ from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath, read_parquet
 from pipeline_lib.runtime.tables import Summary, Table, Tables, publish_table
+from pipeline_lib.sources.ingest.row_counts import tolerable
 from pipeline_lib.sources.ingest.stage import open_cleaned
 from pipeline_lib.sources.tables.dated_columns import DATED_COLUMNS
 from pipeline_lib.sources.tables.events import EVENTS
@@ -41,6 +42,7 @@ class FeatureStage:
     cohort: Table
     ingested: Tables
     gap: Span
+    max_dropped: float = 1  # of the user's own values, the share whose patient may be unknown
 
     @cached_property
     def _codings(self) -> Codings:
@@ -54,7 +56,7 @@ class FeatureStage:
         features = self.study.features
         inputs: list[Any]
         if names := self._column_names(name):
-            inputs = [self.ingested[DATED_COLUMNS].fingerprint, names]
+            inputs = [self.ingested[DATED_COLUMNS].fingerprint, names, self.max_dropped]
         elif name == VALUES:
             inputs = [features.codes_left_out]
         else:
@@ -69,7 +71,7 @@ class FeatureStage:
 
     def _write(self, name: str, hidden_from: date | None, folder: AnyPath) -> Summary:
         engine, events, keys = self.engine, self.ingested["events"], self.cohort.read(KEYS)
-        start, end = self._days_read(name, **pc.min_max(keys["index_date"]).as_py())
+        start, end = self._days_read(name, *pc.min_max(keys["index_date"]).as_py().values())
         last_icd9 = max(events.summary["months"].get("ICD9CM", []), default="")
         features = features_for(self.study.features, has_icd9=last_icd9 >= start.isoformat()[:7])
         # Implied by the join, but stated so that the scan can skip most events.
@@ -88,18 +90,27 @@ class FeatureStage:
         engine.write_parts(parts, folder)
         return {"problems": list(self._column_problems(names, folder))} if names else {}
 
-    def _days_read(self, name: str, min: date, max: date) -> tuple[date, date]:
+    def _days_read(self, name: str, first: date, last: date) -> tuple[date, date]:
         """From the first and the last index date."""
         windows = self.study.windows
         if name == NEXT_CODES:
-            return (-self.gap).after(min), windows.prediction.after(max)
+            return (-self.gap).after(first), windows.prediction.after(last)
         if name in (HISTORY, VALUES):
             return date(1900, 1, 1), (-windows.observation if name == HISTORY else Span()).after(
-                max
+                last
             )
-        return (-(self.gap + windows.observation)).after(min), max
+        return (-(self.gap + windows.observation)).after(first), last
 
     def _column_problems(self, names: Sequence[str], folder: AnyPath) -> Iterator[str]:
+        ids = self.ingested[DATED_COLUMNS].read(["patient_id"])["patient_id"]
+        known = pc.is_in(ids, self.ingested["patients"].read(["patient_id"])["patient_id"])
+        if not tolerable(
+            unknown := len(ids) - (kept := pc.sum(known).as_py() or 0), kept, self.max_dropped
+        ):
+            yield (
+                f"{unknown:,} of the {len(ids):,} values in `dated_columns` are of ids that are "
+                "not among the patients. Look for another spelling, or raise `max_dropped`."
+            )
         codes = pc.unique(read_parquet(folder, ["code"])["code"]).to_pylist()
         filled = {code.removeprefix(COLUMN).partition("=")[0] for code in codes}
         for name in sorted(set(names) - filled):

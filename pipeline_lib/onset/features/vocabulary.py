@@ -1,6 +1,7 @@
 """From a cohort and its tables to model inputs. Training and scoring both come through here."""
 
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from scipy import sparse
 from pipeline_lib.evaluation.drift import Profile, shares
 from pipeline_lib.evaluation.metrics import RiskScores
 from pipeline_lib.interfaces.encoder import Encoder
+from pipeline_lib.onset.features.families import membership
 from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.onset.features.measurements import STATISTICS, Measurement, Summaries, summarise
 from pipeline_lib.onset.features.table_names import (
@@ -77,7 +79,9 @@ class Vocabulary(Encoder[Histories]):
     has_history: bool = False
     lookback_days: int | None = None  # as far back as training saw
     measurements: list[Measurement] = field(default_factory=list)
-    tasks: list[int] = field(default_factory=list)  # the token of each auxiliary task
+    families: list[str] = field(default_factory=list)
+    age_steps: list[int] = field(default_factory=list)  # so that a linear model can bend with age
+    tasks: list[str] = field(default_factory=list)  # the token or family of each auxiliary task
 
     def name(self, token: int) -> str:
         return f"{self.tokens[token]} {self.descriptions.get(self.tokens[token], '')}".strip()
@@ -126,8 +130,9 @@ class Vocabulary(Encoder[Histories]):
     @property
     def feature_names(self) -> list[str]:
         volumes = [f"volume of slice {at}" for at in range(self.slices)]
+        steps = [f"age over {age}" for age in self.age_steps]
         recent = [f"{token} (recent)" for token in self.tokens]
-        return [*self.tokens, *recent, *volumes, *self.static_names]
+        return [*self.tokens, *recent, *volumes, *self.static_names, *self.families, *steps]
 
     def respelt(self) -> dict[str, str]:
         """Tokens that ingest now spells another way, by that spelling. Only format 1 has any."""
@@ -144,10 +149,12 @@ class Vocabulary(Encoder[Histories]):
 
     @property
     def slice_shape(self) -> tuple[int, int]:
-        return self.slices, len(self.tokens)
+        return self.slices, len(self.tokens) + len(self.static_names)
 
     def slice_matrix(self, inputs: Histories) -> sparse.csr_array:
-        return inputs.bags
+        is_last = sparse.csr_array(np.eye(self.slices, dtype=np.float32)[:, -1:])
+        static = sparse.kron(inputs.static, is_last, "csr")
+        return sparse.hstack([inputs.bags.log1p(), static], "csr", np.float32)
 
     def _numbers(self, tokens: pa.Array | pa.ChunkedArray) -> np.ndarray:
         return pc.index_in(tokens, pa.array(self.tokens, pa.string())).fill_null(-1).to_numpy()
@@ -175,6 +182,7 @@ class Vocabulary(Encoder[Histories]):
             sparse.hstack(static, "csr", np.float32),
             unknown / (unknown + known).clip(1),
             summaries.unknown,
+            self._derived,
         )
 
     def summaries(self, rows: FeatureRows, people: int) -> Summaries:
@@ -213,10 +221,21 @@ class Vocabulary(Encoder[Histories]):
         return earlier
 
     def ever_coded(self, inputs: Histories) -> sparse.csr_array:
-        """A column for each token, which is positive if it is in the window or came before."""
+        """A column for each token, which is 1 if it is in the window or came before."""
         earlier = inputs.static[:, self.history_columns]
         parts = earlier.data, earlier.indices + self.demographics, earlier.indptr
-        return inputs.totals() + sparse.csr_array(parts, (len(inputs), len(self.tokens)))
+        return (inputs.totals() + sparse.csr_array(parts, (len(inputs), len(self.tokens)))).sign()
+
+    def _derived(self, inputs: Histories) -> sparse.csr_array:
+        """How many codes of each family a patient has ever had, and a smooth step at some ages."""
+        families = (self.ever_coded(inputs) @ self._membership).log1p().sorted_indices()
+        ages = inputs.static[:, :1].toarray() if self.age_steps else np.zeros((len(inputs), 1))
+        steps = np.tanh(ages - scaled_age(np.array(self.age_steps)))
+        return sparse.hstack([families, sparse.csr_array(steps)], "csr", np.float32)
+
+    @cached_property
+    def _membership(self) -> sparse.csr_array:
+        return membership(self.tokens, self.families)
 
     def measured(self, inputs: Histories) -> sparse.csr_array:
         """A column for each measurement."""

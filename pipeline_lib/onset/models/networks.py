@@ -103,7 +103,7 @@ class SavehrSettings(SliceNetworkSettings):
     embedding_size: PositiveInt = 16
     hops: PositiveInt = 2
     hidden_size: PositiveInt = 16
-    wide_size: PositiveInt = 96
+    wide_size: PositiveInt = 64
     direct_size: PositiveInt = 48
     auxiliary: NonNegativeFloat = 1  # the weight of each auxiliary task, beside the outcome's 1
     penalty: NonNegativeFloat = 1  # scales the L2 penalties

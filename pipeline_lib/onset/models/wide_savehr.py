@@ -12,11 +12,11 @@ from pipeline_lib.onset.models.savehr import Savehr
 from pipeline_lib.training.multitask import MultiTaskNetwork
 
 # With so many training cases, the two heads count alike.
-EVEN_CASES = 150
+EVEN_CASES = 250
 # The L2 penalty of each layer's weights, and of any other's.
 PENALTIES = {
     "wide": 40,
-    "direct": 12,
+    "direct": 18,
     "direct_output": 2,
     "output": 15,
     "auxiliary": 10,
@@ -74,7 +74,7 @@ class WideSavehr(Savehr, MultiTaskNetwork):
     def adapt(self, relevance: Tensor, cases: int) -> None:
         """Before training. The direct head reads each feature scaled by its `relevance`."""
         self.relevance.copy_(relevance)
-        self.direct_share.fill_(cases / (cases + EVEN_CASES))
+        self.direct_share.fill_(cases**2 / (cases**2 + EVEN_CASES**2))
 
     def heads(self, *batch: Tensor) -> tuple[list[Tensor], Tensor]:
         """The batch has the slices' bags, and then the flat features as one bag."""

@@ -11,7 +11,7 @@ from pipeline_lib.onset.cohorts.criteria_review import require_same_units
 from pipeline_lib.onset.explanations.attention import heatmaps
 from pipeline_lib.onset.explanations.contributions import contributions
 from pipeline_lib.onset.explanations.reasons import Reasons
-from pipeline_lib.onset.members_to_score import feature_rows, members_to_score
+from pipeline_lib.onset.members_to_score import MembersToScore, feature_rows
 from pipeline_lib.onset.predictor import OnsetPredictor, recalibrated
 from pipeline_lib.onset.report.explanations import slice_heatmaps
 from pipeline_lib.report.html import render_page
@@ -42,9 +42,10 @@ def explain(
             else f"{absent} in '{population}'"
         )
         raise InputError(f"That patient {cause}.")
-    members = members_to_score(predictor, engine, tables, F.col("patient_id") == patient, True)
+    members = MembersToScore(predictor, engine, tables, reasons=True)
     # Of several open windows, the latest.
-    people = members.toArrow().sort_by([("index_date", "descending")]).take([0])
+    people = members.where(F.col("patient_id") == patient).toArrow()
+    people = people.sort_by([("index_date", "descending")]).take([0])
     encoder, day, summary = (
         predictor.encoder,
         people["index_date"][0].as_py(),

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.onset.cohorts.attrition import attrition_steps
-from pipeline_lib.onset.cohorts.stages import deployed_prefix
+from pipeline_lib.onset.cohorts.stages import EARLIER, deployed_prefix
 from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.onset.question import pattern_in_words
 from pipeline_lib.onset.report import OnsetResults
@@ -34,6 +34,11 @@ def codes(study: OnsetStudy) -> list[list[str]]:
         for place, criterion in study.criteria.items()
         for system, patterns in criterion.patterns.items()
     ]
+
+
+def earlier_dates(results: OnsetResults) -> list[str]:
+    cohort = results.tables.get(results.model.study.development, {}).get(EARLIER + "cohort")
+    return cohort.summary["index_dates"] if cohort else []
 
 
 def windows_chart(study: OnsetStudy) -> Markup:

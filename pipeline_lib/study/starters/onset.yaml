@@ -23,6 +23,7 @@ design: {type: prospective}
 windows: {observation_months: 12, slice_months: 3, prediction_months: 15, buffer_months: 3}
 eligibility: {min_age: 30, max_age: 80, min_encounters: 5, within_months: 24}
 # Other questions, such as readmission, or an outcome by a lab value: see docs/questions.md.
+# Columns of your own, or features to leave out, such as race: see docs/features.md.
 features: {codes: icd10_category, min_count: 50}
 split: {validation: 0.1, test: 0.2}
-models: [savehr, logistic, lightgbm]
+models: [savehr, logistic, lightgbm, ensemble]
