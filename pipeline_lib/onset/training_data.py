@@ -14,6 +14,7 @@ from pipeline_lib.onset.baselines import fit_baselines, with_existing_scores
 from pipeline_lib.onset.cohorts import stages
 from pipeline_lib.onset.cohorts.attrition import attrition_tables
 from pipeline_lib.onset.cohorts.implied_codes import implied_codes
+from pipeline_lib.onset.cohorts.training_tables import EARLIER
 from pipeline_lib.onset.features.auxiliary import auxiliary_labels, choose_tasks
 from pipeline_lib.onset.features.descriptions import describe
 from pipeline_lib.onset.features.examples import (
@@ -93,7 +94,7 @@ class OnsetTrainingData(TrainingData[Histories]):
         if stages.deployed_prefix(self.tables):
             calibrating = self._examples(stages.deployed(self.tables))
         cases = min(one.labels[one.in_split("validation")].sum() for one in (fitting, calibrating))
-        if earlier := with_prefix(self.tables, stages.EARLIER):
+        if earlier := with_prefix(self.tables, EARLIER):
             fitting = self._with_earlier_dates(fitting, earlier)
         count = self.study.split.folds or (FOLDS if cases < ENOUGH_CASES else 1)
         folds = make_folds(fitting, calibrating, count, self.study.seed)

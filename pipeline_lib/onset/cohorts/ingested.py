@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pipeline_lib.onset.cohorts import designs, groups
+from pipeline_lib.onset.cohorts.buckets import event_buckets
 from pipeline_lib.onset.cohorts.code_review import unconfirmed
 from pipeline_lib.onset.cohorts.coverage import Coverage
 from pipeline_lib.onset.cohorts.plausibility import (
@@ -23,6 +25,7 @@ from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.tables import Summary, Table
 from pipeline_lib.sources.ingest.row_counts import FEW_ROWS, tolerable
 from pipeline_lib.sources.ingest.stage import open_cleaned
+from pipeline_lib.sources.tables.dated_columns import DATED_COLUMNS
 from pipeline_lib.sources.tables.events import EVENTS
 from pipeline_lib.sources.tables.people import PATIENTS
 
@@ -74,6 +77,22 @@ class IngestedPopulation:
 
     def _frame(self, table: pa.Table) -> DataFrame | None:
         return self.engine.frame(table) if len(table) else None
+
+    def buckets(self, passes: int) -> list[Column]:
+        return event_buckets(
+            self.engine, self.ingested["patients"], passes * self.ingested["events"].rows
+        )
+
+    def cohort_inputs(self, facts: Any) -> list[Any]:
+        """All that decides a cohort, for its fingerprint."""
+        study, role = self.study, self.study.populations[self.name].role
+        return [
+            [table.fingerprint for name, table in self.ingested.items() if name != DATED_COLUMNS],
+            [facts, self.coverage.hidden_from],
+            [role, role == "development" and study.split.membership],
+            [study.outcome, study.eligibility, study.design.after],
+            study.windows.model_dump(exclude={"slice_months"}),
+        ]
 
     def problems(self, attrition: Summary) -> list[str]:
         """Reasons why the members or their labels would be wrong."""

@@ -12,7 +12,6 @@ from pyspark.sql import functions as F
 from pipeline_lib.errors import InputError
 from pipeline_lib.onset.cohorts import designs
 from pipeline_lib.onset.cohorts.attrition import attrition_table, count_attrition
-from pipeline_lib.onset.cohorts.buckets import event_buckets
 from pipeline_lib.onset.cohorts.coverage import (
     DAY,
     Coverage,
@@ -20,7 +19,6 @@ from pipeline_lib.onset.cohorts.coverage import (
     index_dates,
     uncovered,
 )
-from pipeline_lib.onset.cohorts.earlier_dates import earlier_dates, write_sample
 from pipeline_lib.onset.cohorts.index_dates import (
     CalendarDates,
     IndexDates,
@@ -30,9 +28,10 @@ from pipeline_lib.onset.cohorts.index_dates import (
 )
 from pipeline_lib.onset.cohorts.ingested import IngestedPopulation
 from pipeline_lib.onset.cohorts.members import write_members
+from pipeline_lib.onset.cohorts.training_tables import EARLIER, auxiliary_labels, earlier_tables
 from pipeline_lib.onset.features.examples import with_prefix
 from pipeline_lib.onset.features.stage import FeatureStage
-from pipeline_lib.onset.features.table_names import EXISTING_SCORES, NEXT_CODES
+from pipeline_lib.onset.features.table_names import EXISTING_SCORES
 from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.privacy import masked_count
 from pipeline_lib.runtime.engines import Engine
@@ -49,7 +48,7 @@ from pipeline_lib.training.splits import out_of_period, split_of
 log = logging.getLogger(__name__)
 OUT_OF_PERIOD = "index date outside its split's period"
 LATE_LABEL = "training label not known before the test period"
-PROSPECTIVE, EARLIER = "prospective_", "earlier_"
+PROSPECTIVE = "prospective_"
 NOBODY_FOLLOWED = (
     "Every enrolment ends before the prediction window does, so no risk over that window can be "
     "estimated. Choose an earlier index date or a shorter prediction window."
@@ -87,8 +86,8 @@ def build(study: OnsetStudy, name: str, engine: Engine, as_of: date | None) -> d
     if study.design.type == "case_control":
         tables = stages.case_control() | _prefixed(PROSPECTIVE, tables)
     if study.populations[name].role == "development":
-        tables |= stages.auxiliary_labels(tables["cohort"], study.gap)
-        tables |= _prefixed(EARLIER, stages.earlier())
+        tables |= auxiliary_labels(stages, tables["cohort"], study.gap)
+        tables |= _prefixed(EARLIER, earlier_tables(stages))
     return ingested | tables
 
 
@@ -109,53 +108,6 @@ class _Stages(IngestedPopulation):
             "followed_to": last_day if "enrolment" in self.ingested else None,
         }
         return self._prospective(facts, lambda _: CalendarDates(days))
-
-    def earlier(self) -> dict[str, Table]:
-        study, engine = self.study, self.engine
-        if study.design.is_listed or not (
-            days := earlier_dates(study, self.coverage, index_dates(study, self.coverage)[-1])
-        ):
-            return {}
-
-        def write(folder: AnyPath) -> Summary:
-            records, index = replace(self.records, last_day=self.coverage.end), CalendarDates(days)
-            split = split_of(F.col("patient_id"), study.split, "development")
-            parts = [
-                designs.prospective(records.where(one), study, index).frame
-                for one in self._buckets(len(days))
-            ]
-            with engine.workspace.scratch() as scratch:
-                seen = [part.withColumn("split", split).where(split != "test") for part in parts]
-                engine.write_parts(seen, scratch / "candidates")
-                write_members(scratch / "candidates", scratch / "members")
-                write_sample(scratch / "members", folder)
-            return {"index_dates": days}
-
-        inputs = self._cohort_inputs([days, self.coverage.end])
-        cohort = publish_table(engine.workspace, EARLIER + "cohort", inputs, write)
-        if not cohort.rows:
-            return {}
-        log.info("  further index dates to train on: %s", ", ".join(map(str, days)))
-        features = FeatureStage(study, engine, cohort, self.ingested, Span()).inputs()
-        # A column may well begin after these dates.
-        features = {name: replace(table, summary={}) for name, table in features.items()}
-        return {"cohort": cohort} | features | self.auxiliary_labels(cohort, Span())
-
-    def auxiliary_labels(self, cohort: Table, gap: Span) -> dict[str, Table]:
-        if not any(getattr(model, "auxiliary", 0) for model in self.study.models.values()):
-            return {}
-        stage = FeatureStage(self.study, self.engine, cohort, self.ingested, gap)
-        return {NEXT_CODES: stage.table(NEXT_CODES, self.coverage.hidden_from)}
-
-    def _cohort_inputs(self, facts: Any) -> list[Any]:
-        study, role = self.study, self.study.populations[self.name].role
-        return [
-            [table.fingerprint for name, table in self.ingested.items() if name != DATED_COLUMNS],
-            [facts, self.coverage.hidden_from],
-            [role, role == "development" and study.split.membership],
-            [study.outcome, study.eligibility, study.design.after],
-            study.windows.model_dump(exclude={"slice_months"}),
-        ]
 
     def for_scoring(self, day: date) -> dict[str, Table]:
         facts: Summary = {
@@ -184,7 +136,7 @@ class _Stages(IngestedPopulation):
                 designs.prospective(
                     records.where(one), self.study, index.where(one), self.labelled, coverage
                 )
-                for one in self._buckets(len(facts.get("index_dates", [None])))
+                for one in self.buckets(len(facts.get("index_dates", [None])))
             ]
 
         span = coverage and [coverage.start, coverage.end, coverage.thin]
@@ -196,15 +148,10 @@ class _Stages(IngestedPopulation):
         return self._cohort_and_features(
             lambda _: [
                 designs.case_control(self.records.where(one), self.study, coverage)
-                for one in self._buckets(1)
+                for one in self.buckets(1)
             ],
             {"first_day": coverage.start, "last_day": coverage.last_plausible, "uncovered": fault},
             self.study.gap,
-        )
-
-    def _buckets(self, passes: int) -> list[Column]:
-        return event_buckets(
-            self.engine, self.ingested["patients"], passes * self.ingested["events"].rows
         )
 
     def _listed_dates(self, cohort: AnyPath) -> ListedDates:
@@ -260,7 +207,7 @@ class _Stages(IngestedPopulation):
             }
             return facts | attrition | review
 
-        inputs = self._cohort_inputs([facts, further_inputs])
+        inputs = self.cohort_inputs([facts, further_inputs])
         cohort = publish_table(engine.workspace, "cohort", inputs, write_cohort)
         for what, count in cohort.summary["implausible"].items():
             if count:

@@ -14,6 +14,7 @@ from pipeline_lib.interfaces.encoder import Encoder
 from pipeline_lib.onset.features.families import membership
 from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.onset.features.measurements import STATISTICS, Measurement, Summaries, summarise
+from pipeline_lib.onset.features.profile import LACKS, profile_of
 from pipeline_lib.onset.features.table_names import (
     COLUMN,
     COLUMNS,
@@ -29,7 +30,6 @@ from pipeline_lib.terminology import icd
 from pipeline_lib.terminology.codes import normalise_code, normalise_system
 
 AGE_BIN_YEARS = 5
-RISK_BINS = [0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1]
 _RESULTS = pa.schema(
     {"row": "int32", "code": "str", "unit": "str", "days_before": "int32", "value": "double"}
 )
@@ -242,49 +242,10 @@ class Vocabulary(Encoder[Histories]):
         return inputs.static[:, self.history_columns.stop :: len(STATISTICS)]
 
     def profile(self, inputs: Histories, probabilities: np.ndarray) -> Profile:
-        counts, kinds = (
-            inputs.bags.sum(axis=0),
-            np.array([t.partition(":")[0] for t in self.tokens]),
-        )
-        codes, unknown = (
-            (counts * ~self.is_setting)[self.demographics :],
-            inputs.unknown_shares.sum(),
-        )
-        # A last bin takes the patients, or the part of them, that the vocabulary has no token for.
-        profile = {
-            "codes": np.append(codes / max(codes.sum(), 1) * (len(inputs) - unknown), unknown)
-        }
-        for kind in ("sex", "race", "age"):
-            known = counts[kinds == kind] / self.slices
-            profile[kind] = np.append(known, len(inputs) - known.sum())
-        if self.measurements:
-            profile["results"] = np.array([self.measured(inputs).nnz, inputs.unknown_results.sum()])
-        for kind, held in self._optional_parts(inputs).items():
-            holders = np.count_nonzero(np.diff(held.indptr))
-            profile[kind] = np.array([holders, len(inputs) - holders])
-        return profile | {"scores": np.histogram(probabilities[:, 1], RISK_BINS)[0]}
-
-    def _optional_parts(self, inputs: Histories) -> dict[str, sparse.csr_array]:
-        """What the model leans on, and an export can lack without any other sign."""
-        is_test = np.array([not one.code.startswith(COLUMN) for one in self.measurements], bool)
-        parts = {
-            VALUES: self.measured(inputs)[:, is_test],
-            COLUMNS: self.measured(inputs)[:, ~is_test],
-            SETTINGS: inputs.totals()[:, self.is_setting],
-            HISTORY: inputs.static[:, self.history_columns],
-        }
-        return {kind: held for kind, held in parts.items() if held.shape[1]}
+        return profile_of(self, inputs, probabilities)
 
     def unknown_shares(self, profile: Profile) -> dict[str, float]:
-        words = {
-            "codes": "of its codes are unknown to the model",
-            "results": "of its tests, or their units, are unknown to the model",
-            VALUES: "of its members have no value that the model knows",
-            COLUMNS: "of its members have no value in `dated_columns`",
-            SETTINGS: "of its members have no care setting",
-            HISTORY: "of its members have no record from before the observation window",
-        }
-        return {words[kind]: bins[-1] for kind, bins in shares(profile).items() if kind in words}
+        return {LACKS[kind]: bins[-1] for kind, bins in shares(profile).items() if kind in LACKS}
 
     def save(self, folder: AnyPath) -> None:
         write_json(folder / "vocabulary.json", asdict(self))

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 
 from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.onset.cohorts.attrition import attrition_steps
-from pipeline_lib.onset.cohorts.stages import EARLIER, deployed_prefix
+from pipeline_lib.onset.cohorts.stages import deployed_prefix
+from pipeline_lib.onset.cohorts.training_tables import EARLIER
 from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.onset.question import pattern_in_words
 from pipeline_lib.onset.report import OnsetResults
