@@ -186,7 +186,7 @@ def test_only_unseen_codes_and_no_cases(trained, simulated):
     events.to_parquet(trained.folder / "foreign.parquet")
     study = with_population(trained, "foreign", events="foreign.parquet")
     scoring = ["--population", "foreign", "--out", trained.folder / "f.csv"]
-    assert "100% of its codes are unknown" in trained.refusal("score", study, *scoring)
+    assert "100% of its codes or words are unknown" in trained.refusal("score", study, *scoring)
     assert not scoring[-1].exists()
     lenient = trained.study(
         yaml.safe_load(study.read_text()) | {"scoring": {"max_drift": 1}}, "any.yaml"

@@ -32,7 +32,7 @@ def test_our_studies_load_and_survive_being_stored(path):
 def test_defaults_and_paths(project):
     study = load_study(project.write("deep/s.yaml", MINIMAL + "windows:\nsplit:  # later\n"))
     assert study.populations["p"].events[0].path == [str(project.folder / "deep/a/events")]
-    assert list(study.models) == ["savehr", "logistic", "lightgbm"]
+    assert list(study.models) == ["savehr", "logistic", "lightgbm", "ensemble"]
     assert (study.windows.slices, study.split.test, study.features.min_count) == (4, 0.2, 50)
 
 

@@ -9,6 +9,7 @@ from pipeline_lib.evaluation.metrics import log_odds
 from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.onset.features.vocabulary import Vocabulary
 from pipeline_lib.onset.models.base import new_learner
+from pipeline_lib.onset.models.registry import SLICE_NETWORKS
 from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.runtime.storage import AnyPath
 from pipeline_lib.serving.predictor import Predictor
@@ -44,6 +45,18 @@ class OnsetPredictor(Predictor[Histories]):
 
 def recalibrated(risks: np.ndarray, line: Recalibration | None) -> np.ndarray:
     return expit(line.intercept + line.slope * log_odds(risks)) if line else risks
+
+
+def in_todays_keys(study: dict[str, Any]) -> dict[str, Any]:
+    """A stored study without `leave_out` saw only the window's codes, with the paper's networks."""
+    if "leave_out" in study["features"]:
+        return study
+    features = study["features"] | {"leave_out": ["settings", "values", "history"]}
+    models = {
+        name: own | {"preset": "paper"} if own["model"] in ("savehr", *SLICE_NETWORKS) else own
+        for name, own in study["models"].items()
+    }
+    return study | {"features": features, "models": models}
 
 
 def _as_format_1_read_it(population: OnsetPopulation) -> OnsetPopulation:

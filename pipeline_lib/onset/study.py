@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Literal, Self, TypeVar, cast
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from pipeline_lib.onset.models.networks import SliceNetworkSettings
 from pipeline_lib.onset.models.registry import MODELS
 from pipeline_lib.onset.question import outcome_in_brief, window_in_words
 from pipeline_lib.serving.user_models import user_settings
@@ -39,21 +38,6 @@ class OnsetStudy(BaseStudy):
         cast(Models, ["savehr", "logistic", "lightgbm", "ensemble"]), validate_default=True
     )
     select_by: Literal["log_loss", "brier", "auroc", "auprc"] = "log_loss"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _as_format_1_meant_it(cls, block: Any, info: ValidationInfo) -> Any:
-        """Such a model saw only the window's codes, and its networks had the paper's form."""
-        if not is_stored(info) or "leave_out" in block.get("features", {}):
-            return block
-        features = block.get("features", {}) | {"leave_out": ["settings", "values", "history"]}
-        models = {
-            name: {"preset": "paper"} | own
-            if issubclass(MODELS.get(own["model"], object), SliceNetworkSettings)
-            else own
-            for name, own in block["models"].items()
-        }
-        return block | {"features": features, "models": models}
 
     @field_validator("models", mode="before")
     @classmethod

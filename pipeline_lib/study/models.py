@@ -29,6 +29,11 @@ class ModelSettings(Settings):
 
     model: str
 
+    @property
+    def anchors_ensemble(self) -> bool:
+        """True of a model that is at its best on few cases, where held-out figures say little."""
+        return False
+
     def changed(self, changes: Mapping[str, Any]) -> Self:
         return _validated(type(self), self.model, self.model_dump() | dict(changes))
 

@@ -15,6 +15,8 @@ from scipy.special import log_softmax, softmax
 _RIDGE = 0.05
 # A model with no signal is flattened, but never turned upside down.
 _MIN_WEIGHT = 1e-3
+# Holds the other members back from an anchor. It tells only where the cases are few.
+_ANCHOR_RIDGE = 10
 
 
 @dataclass(frozen=True)
@@ -32,22 +34,30 @@ class Calibration:
 
 
 def calibrate(
-    members: Sequence[np.ndarray], labels: np.ndarray, weights: np.ndarray | None = None
+    members: Sequence[np.ndarray],
+    labels: np.ndarray,
+    weights: np.ndarray | None = None,
+    anchors: Sequence[bool] = (),
 ) -> Calibration:
-    """`members` holds each model's logits for examples that it was not fitted on."""
+    """`members` holds each model's logits for examples that it was not fitted on.
+
+    If some are `anchors`, the rest have to earn their weight against those.
+    """
     stacked = np.asarray(members, np.float64)
     weights = np.ones(len(labels)) if weights is None else weights
     rows, even = np.arange(len(labels)), np.full(len(members), 1 / len(members))
+    is_held_back = ~np.array(anchors) if any(anchors) else np.zeros(len(members), bool)
+    ridge, start = np.where(is_held_back, _ANCHOR_RIDGE, _RIDGE), np.where(is_held_back, 0, even)
 
     def loss_and_gradient(x: np.ndarray) -> tuple[float, np.ndarray]:
         log_p = log_softmax(Calibration(list(x[:-1]), x[-1]).logits(list(stacked)), axis=1)
         residual = np.exp(log_p)
         residual[rows, labels] -= 1
         residual *= weights[:, None]
-        pull = x[:-1] - even
-        loss = -log_p[rows, labels] @ weights + _RIDGE * pull @ pull / 2
+        pull = x[:-1] - start
+        loss = -log_p[rows, labels] @ weights + ridge * pull @ pull / 2
         return loss, np.append(
-            np.tensordot(stacked, residual, 2) + _RIDGE * pull, residual[:, 1].sum()
+            np.tensordot(stacked, residual, 2) + ridge * pull, residual[:, 1].sum()
         )
 
     bias = (None, None) if stacked.shape[2] == 2 else (0, 0)

@@ -4,7 +4,7 @@ Its folder is named by a fingerprint, so after a kill the folds that were finish
 """
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -85,10 +85,12 @@ class Fitting:
                     own.abandoned = True
                 raise
 
-    def calibrated(self, logits: list[np.ndarray]) -> tuple[Calibration, Metrics]:
+    def calibrated(
+        self, logits: list[np.ndarray], anchors: Sequence[bool] = ()
+    ) -> tuple[Calibration, Metrics]:
         examples, rows = self.folds.calibrating, self.folds.calibration_rows
         labels, weights = examples.labels[rows], examples.weights[rows]
-        calibration = calibrate(logits, labels, weights)
+        calibration = calibrate(logits, labels, weights, anchors)
         scores = self.data.encoder.SCORES(labels, calibration.probabilities(logits), weights)
         return calibration, scores.metrics()
 
@@ -111,8 +113,10 @@ class Fitting:
             fit = partial(self._train_fold, model)
             self.map_folds(self.settings_of(model), fit, monitor)
         logits = [self._held_out_logits(name) for name in members]
-        calibration, metrics = self.calibrated(logits)
         tuned = {name: self.settings_of(name) for name in members}
+        calibration, metrics = self.calibrated(
+            logits, [one.anchors_ensemble for one in tuned.values()]
+        )
         study = self.study.model_copy(update={"models": self.study.models | tuned})
         # A profile is counts, so the order of the inputs need not be that of the logits.
         held_out = self.folds.calibrating.where(self.folds.calibrating_folds >= 0)

@@ -129,6 +129,10 @@ class SavehrSettings(SliceNetworkSettings):
             raise ValueError("the paper's form has no auxiliary tasks")
         return self
 
+    @property
+    def anchors_ensemble(self) -> bool:
+        return self.auxiliary > 0
+
     def network(self, encoder: Vocabulary) -> "nn.Module":
         from pipeline_lib.onset.models.savehr import Savehr
         from pipeline_lib.onset.models.wide_savehr import WideSavehr
