@@ -1,4 +1,5 @@
 import argparse
+import warnings
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -36,6 +37,7 @@ for data in options.sets or SETS:
         (data, one, outcomes.simulated_study(folder / data, one)) for one in outcomes.SIMULATED
     ]
 
+warnings.filterwarnings("ignore", "A worker was restarted")  # loky takes a large fit for a leak
 # These fits are small, and go fastest with a core each.
 with ProcessPoolExecutor(CORES, env={"OMP_NUM_THREADS": "1"}) as pool:
     jobs = [

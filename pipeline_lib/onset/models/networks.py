@@ -113,7 +113,7 @@ class SavehrSettings(SliceNetworkSettings):
     patience: PositiveInt = 2
     learning_rate: PositiveFloat = 0.01
     weight_decay: NonNegativeFloat = 0
-    averaging: NonNegativeFloat = 2
+    averaging: NonNegativeFloat = 3
 
     @model_validator(mode="before")
     @classmethod

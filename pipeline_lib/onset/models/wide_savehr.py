@@ -16,13 +16,15 @@ EVEN_CASES = 250
 # The L2 penalty of each layer's weights, and of any other's.
 PENALTIES = {
     "wide": 40,
-    "direct": 18,
-    "direct_output": 2,
+    "direct": 32,
+    "direct_output": 12,
     "output": 15,
     "auxiliary": 10,
     "any_onset": 10,
 }
 OTHER_PENALTY = 2
+# The direct head's layers are scaled by this, and so learn so much faster than the rest.
+DIRECT_PACE = 2
 
 
 class FlatLayer(nn.Module):
@@ -66,8 +68,10 @@ class WideSavehr(Savehr, MultiTaskNetwork):
         self.any_onset = nn.Linear(size, 1, bias=False)
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.any_onset.weight)
-        self.direct = FlatLayer(flat_features, direct_size, 0.1)
+        self.direct = FlatLayer(flat_features, direct_size, 0.05)
         self.direct_output = nn.Linear(direct_size, 1)
+        nn.init.zeros_(self.direct_output.bias)
+        self.direct_output.weight.data /= DIRECT_PACE
         self.register_buffer("relevance", torch.ones(flat_features))
         self.register_buffer("direct_share", torch.tensor(0.5))
 
@@ -87,9 +91,12 @@ class WideSavehr(Savehr, MultiTaskNetwork):
         any_onset = self.any_onset(patient)
         shared = self.output(patient) + nn.functional.pad(any_onset, (1, 0))
 
-        hidden = self.direct(features, values * self.relevance.index_select(0, features), starts)
+        relevant = values * self.relevance.index_select(0, features)
+        hidden = DIRECT_PACE * self.direct(features, relevant, starts)
         hidden = torch.cat([hidden[:, :1], hidden[:, 1:].relu()], dim=1)  # one linear path
-        direct = self.output.bias + nn.functional.pad(self.direct_output(hidden), (1, 0))
+        direct = self.output.bias + nn.functional.pad(
+            DIRECT_PACE * self.direct_output(hidden), (1, 0)
+        )
         return [shared, direct], self.auxiliary(patient) + any_onset
 
     def forward(self, *batch: Tensor) -> Tensor:
