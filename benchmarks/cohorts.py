@@ -22,18 +22,27 @@ PATIENTS = 240_000  # who have 25 M events
 INDEX = date(2017, 4, 1)
 CONDITIONS = ["heart_failure", "kidney_failure", "type_2_diabetes", "copd"]
 PEERS = ROOT / "benchmarks/peers"
+# The peers make no other table.
+COUNTS_ONLY = {"features": {"leave_out": ["settings", "values", "history"]}, "models": "logistic"}
 
 
 class Question:
-    def __init__(self, bench: Bench, condition: str = CONDITIONS[0], times: int = 1) -> None:
+    def __init__(
+        self,
+        bench: Bench,
+        condition: str = CONDITIONS[0],
+        times: int = 1,
+        every_table: bool = False,
+    ) -> None:
         self.bench, self.condition = bench, condition
         self.data = bench.simulated(times * bench.sized(PATIENTS)) / "p1"
         self.study = bench.study(
-            f"{condition}_{times}",
+            f"{condition}_{times}" + "_all" * every_table,
             kind="onset",
             populations={"p": coded(self.data, enrolment=False)},
             outcome={"codes": condition, "confirm": {"encounters": 1}},
             design={"dates": [INDEX]},
+            **({} if every_table else COUNTS_ONLY),
         )
 
     def outcome(self, joint: str) -> str:
@@ -91,9 +100,13 @@ def require_same_rows(ours: pa.Table, theirs: pa.Table, what: str) -> None:
 
 def aces(bench: Bench) -> Iterator[Comparison]:
     first, *others = questions = [Question(bench, condition) for condition in CONDITIONS]
-    ours, theirs = in_turns(first.build, first.aces, rounds=bench.rounds)
+    whole = Question(bench, every_table=True).build
+    ours, with_all, theirs = in_turns(first.build, whole, first.aces, rounds=bench.rounds)
     first.require_same_as_aces()
     yield Comparison("Cold `build`: cohort and counts", ours, "ACES, cohort only", theirs, 2)
+    yield Comparison(
+        "The same, with history and auxiliary labels", with_all, "ACES, cohort only", theirs, 2
+    )
 
     costs = [theirs, *(question.aces() for question in others)]
     theirs = Cost(sum(cost.seconds for cost in costs), max(cost.gigabytes for cost in costs))

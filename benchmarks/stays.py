@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from benchmarks.bench import Bench
-from benchmarks.cohorts import PATIENTS, PEERS, require_same_rows, run_aces
+from benchmarks.cohorts import COUNTS_ONLY, PATIENTS, PEERS, require_same_rows, run_aces
 from benchmarks.formats import numbers, write_meds
 from benchmarks.measure import ROOT, Comparison, in_turns
 
@@ -99,7 +99,7 @@ MIMIC_QUESTIONS = questions({"codes": {"HOSPITAL_ADMISSION": ["*"]}})
 def _compare(
     bench: Bench, question: Question, population: dict[str, Any], meds: Path, data: str
 ) -> Comparison:
-    study = bench.study("stays", **question.settings(population))
+    study = bench.study("stays", **question.settings(population), **COUNTS_ONLY)
     task = (PEERS / "aces_after_a_stay.yaml").read_text().replace("DAYS", str(question.days))
     task = task.replace("STAY", question.aces_stay).replace("OUTCOME", question.aces_outcome)
     ours, theirs = in_turns(

@@ -240,12 +240,15 @@ def test_nothing_of_a_test_patient_reaches_the_model(records):
 
 def test_the_gate_refuses_a_model_that_is_clearly_worse_than_age_and_sex(project):
     write_records(project, age_effect=1.6, others=0.5)
+    own = table(project, "own")
+    own[~own["Patient ID"].str.startswith("p1")].to_csv(project.folder / "own.csv", index=False)
     study = study_of(models="logistic", features={"leave_out": "age"})
     result = project.json("run", project.study(study))
     assert [reason for reason in failures(result) if "age and sex alone" in reason]
     assert result["alias"] == "challenger"
     page = Path(result["report"].removeprefix("file://")).read_text("utf-8")
     assert "the model is worse than age and sex alone" in page
+    assert re.search(r"In test, [34]\d% of the members have no old_score", page)
 
 
 @pytest.mark.parametrize(

@@ -34,11 +34,11 @@ class Baseline:
         values = _values(people, self.column)
         known = np.where(np.isnan(values), self.median, values)
         scaled = (known - self.median) / self.spread
+        # Either form keeps the order of a score, and so its AUROC.
+        if self.is_risk:
+            return log_odds(known.clip(1e-6, 1 - 1e-6))[:, None]
         if self.column:
-            # Either keeps the order of the scores, and so their AUROC.
-            return (log_odds(known.clip(1e-4, 1 - 1e-4)) if self.is_risk else np.arcsinh(scaled))[
-                :, None
-            ]
+            return np.arcsinh(scaled)[:, None]
         sexes = people["sex"].fill_null("").to_numpy()
         sex = (sexes == "male") * 1.0 - (sexes == "female")
         return np.column_stack([scaled, scaled**2 / 2, sex, sex * scaled / 2])

@@ -19,6 +19,7 @@ from pipeline_lib.onset.features.auxiliary import auxiliary_labels, choose_tasks
 from pipeline_lib.onset.features.descriptions import describe
 from pipeline_lib.onset.features.examples import (
     KEYS,
+    joined,
     read_features,
     read_people,
     read_rows,
@@ -60,10 +61,8 @@ class OnsetTrainingData(TrainingData[Histories]):
         if len(vocabulary.tokens) == vocabulary.demographics:
             log.warning("warning: no code reaches `features.min_count`, so none is used")
         if NEXT_CODES in tables:
-            inputs, next_codes = (
-                vocabulary.encode(people, rows),
-                read_rows(tables[NEXT_CODES], people),
-            )
+            inputs = vocabulary.encode(people, rows)
+            next_codes = read_rows(tables[NEXT_CODES], people)
             vocabulary = replace(vocabulary, tasks=choose_tasks(vocabulary, inputs, next_codes))
         named = vocabulary.tokens + [one.code for one in vocabulary.tests]
         return replace(
@@ -122,22 +121,10 @@ class OnsetTrainingData(TrainingData[Histories]):
         """Not a date whose codes the vocabulary lacks, as before a change of code system."""
         people = _followed(tables["cohort"], SEEN)
         earlier, days = self._examples(tables, people), people["index_date"].to_numpy()
-        limit, unknown = (
-            latest.inputs.unknown_shares.mean() + MORE_UNKNOWN,
-            earlier.inputs.unknown_shares,
-        )
+        limit = latest.inputs.unknown_shares.mean() + MORE_UNKNOWN
+        unknown = earlier.inputs.unknown_shares
         usable = [day for day in np.unique(days) if unknown[days == day].mean() <= limit]
-        earlier = earlier.where(np.isin(days, usable))
-        return Examples(
-            latest.inputs.followed_by(earlier.inputs),
-            np.append(latest.labels, earlier.labels),
-            pa.concat_arrays([latest.groups, earlier.groups]),
-            pa.concat_arrays([latest.splits, earlier.splits]),
-            np.append(latest.weights, earlier.weights),
-            None
-            if latest.auxiliary is None or earlier.auxiliary is None
-            else np.vstack([latest.auxiliary, earlier.auxiliary]),
-        )
+        return joined(latest, earlier.where(np.isin(days, usable)))
 
     def encode(self, tables: Tables) -> tuple[pa.Table, Histories]:
         people = tables["cohort"].read().sort_by([(key, "ascending") for key in KEYS])

@@ -29,13 +29,10 @@ def earlier_tables(population: IngestedPopulation) -> dict[str, Table]:
         return {}
 
     def write(folder: AnyPath) -> Summary:
-        records, index = (
-            replace(population.records, last_day=population.coverage.end),
-            CalendarDates(days),
-        )
+        records = replace(population.records, last_day=population.coverage.end)
         split = split_of(F.col("patient_id"), study.split, "development")
         parts = [
-            designs.prospective(records.where(one), study, index).frame
+            designs.prospective(records.where(one), study, CalendarDates(days)).frame
             for one in population.buckets(len(days))
         ]
         with engine.workspace.scratch() as scratch:

@@ -53,3 +53,15 @@ def to_examples(encoder: Vocabulary, people: pa.Table, tables: Tables) -> Exampl
         people["split"].combine_chunks(),
         people["weight"].to_numpy(),
     )
+
+
+def joined(first: Examples[Histories], second: Examples[Histories]) -> Examples[Histories]:
+    auxiliary = [one.auxiliary for one in (first, second) if one.auxiliary is not None]
+    return Examples(
+        first.inputs.followed_by(second.inputs),
+        np.append(first.labels, second.labels),
+        pa.concat_arrays([first.groups, second.groups]),
+        pa.concat_arrays([first.splits, second.splits]),
+        np.append(first.weights, second.weights),
+        np.vstack(auxiliary) if auxiliary else None,
+    )

@@ -23,6 +23,7 @@ from pipeline_lib.onset.features.table_names import (
     VALUES,
 )
 from pipeline_lib.onset.study import OnsetStudy
+from pipeline_lib.readers.dates import REAL_YEARS
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath, read_parquet
 from pipeline_lib.runtime.tables import Summary, Table, Tables, publish_table
@@ -31,6 +32,8 @@ from pipeline_lib.sources.ingest.stage import open_cleaned
 from pipeline_lib.sources.tables.dated_columns import DATED_COLUMNS
 from pipeline_lib.sources.tables.events import EVENTS
 from pipeline_lib.study.spans import Span
+
+EARLIEST = date(REAL_YEARS.start, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -95,18 +98,17 @@ class FeatureStage:
         windows = self.study.windows
         if name == NEXT_CODES:
             return (-self.gap).after(first), windows.prediction.after(last)
-        if name in (HISTORY, VALUES):
-            return date(1900, 1, 1), (-windows.observation if name == HISTORY else Span()).after(
-                last
-            )
+        if name == HISTORY:
+            return EARLIEST, (-windows.observation).after(last)
+        if name == VALUES:
+            return EARLIEST, last
         return (-(self.gap + windows.observation)).after(first), last
 
     def _column_problems(self, names: Sequence[str], folder: AnyPath) -> Iterator[str]:
         ids = self.ingested[DATED_COLUMNS].read(["patient_id"])["patient_id"]
-        known = pc.is_in(ids, self.ingested["patients"].read(["patient_id"])["patient_id"])
-        if not tolerable(
-            unknown := len(ids) - (kept := pc.sum(known).as_py() or 0), kept, self.max_dropped
-        ):
+        patients = self.ingested["patients"].read(["patient_id"])["patient_id"]
+        known = pc.sum(pc.is_in(ids, patients)).as_py() or 0
+        if not tolerable(unknown := len(ids) - known, known, self.max_dropped):
             yield (
                 f"{unknown:,} of the {len(ids):,} values in `dated_columns` are of ids that are "
                 "not among the patients. Look for another spelling, or raise `max_dropped`."

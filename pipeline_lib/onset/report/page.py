@@ -24,6 +24,7 @@ def report(results: OnsetResults) -> Report:
         has_enrolment={name: "enrolment" in tables for name, tables in results.tables.items()},
         description=populations.description(results),
         unknown_codes=populations.unknown_codes(results, figures),
+        missing_scores=populations.missing_scores(results),
         cases={name: one.on.facts["cases"] for name, one in results.assessments.items()},
         charts=performance.charts(results),
         miscalibrated=list(performance.miscalibrated(results)),

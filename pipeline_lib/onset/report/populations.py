@@ -12,6 +12,7 @@ from pipeline_lib.onset.cohorts.attrition import attrition_steps
 from pipeline_lib.onset.cohorts.stages import deployed_prefix
 from pipeline_lib.onset.cohorts.training_tables import EARLIER
 from pipeline_lib.onset.features.histories import Histories
+from pipeline_lib.onset.features.table_names import COLUMN
 from pipeline_lib.onset.question import pattern_in_words
 from pipeline_lib.onset.report import OnsetResults
 from pipeline_lib.onset.study import OnsetStudy
@@ -98,6 +99,17 @@ def unknown_codes(results: OnsetResults, figures: Figures) -> dict[str, UnknownC
         figures[f"{name}/unknown_share"] = share
         found[name] = UnknownCodes(share, [] if name == "test" else _shifts(results, assessment))
     return found
+
+
+def missing_scores(results: OnsetResults) -> list[tuple[str, str, float]]:
+    """Each set, existing score, and the share of members who lack it, if those are not few."""
+    return [
+        (name, score, float(missing.mean()))
+        for name, assessment in results.whole_sets.items()
+        for score in results.model.study.existing_scores
+        if score in assessment.scores
+        and (missing := np.isnan(assessment.on.rows[COLUMN + score].to_numpy())).sum() > SMALL_COUNT
+    ]
 
 
 def _describe(people: pa.Table) -> dict[str, str]:
