@@ -33,21 +33,19 @@ def rebuilt(before, after):
 
 def test_a_change_reruns_the_stages_that_depend_on_it_and_no_others(project, data):
     first = project.build(onset_study(data))
+    p1, p2 = ({f"{p}/{table}" for table in ("cohort", "counts", "history")} for p in ("p1", "p2"))
+    p1 |= {name.replace("/", "/earlier_") for name in p1}
     for changes, expected in [
         ({"name": "other", "models": "savehr", "features": {"min_count": 3}}, set()),
-        ({"windows": {"slice_months": 6}}, {"p1/counts", "p2/counts"}),
-        ({"split": {"test": 0.3}}, {"p1/cohort", "p1/counts"}),
-        ({"outcome": {"codes": "copd"}}, {"p1/cohort", "p1/counts", "p2/cohort", "p2/counts"}),
+        ({"windows": {"slice_months": 6}}, {"p1/counts", "p1/earlier_counts", "p2/counts"}),
+        ({"split": {"test": 0.3}}, p1),
+        ({"outcome": {"codes": "copd"}}, p1 | p2),
     ]:
         assert rebuilt(first, project.build(onset_study(data, **changes))) == expected
     assert not rebuilt(first, project.build(onset_study(data), "--as-of", "2030-01-01"))
 
     project.write("data/p2/events/more.csv", "patient_id,date,system,code\nx,2016-01-01,CPT4,1\n")
-    assert rebuilt(first, project.build(onset_study(data))) == {
-        "p2/events",
-        "p2/cohort",
-        "p2/counts",
-    }
+    assert rebuilt(first, project.build(onset_study(data))) == {"p2/events", *p2}
 
 
 def test_a_table_that_lost_a_file_is_built_again(project, simulated):

@@ -263,10 +263,12 @@ def test_the_gate_refuses_a_model_that_is_clearly_worse_than_age_and_sex(project
         ({"existing_scores": "smoking"}, "is a number for nobody"),
         ({"population": {"dated_columns": "late.csv"}}, "No member has a value in the column"),
         ({"population": {"dated_columns": "ids.csv"}}, "ids that are not among the patients"),
+        ({"population": {"dated_columns": "commas.csv"}}, "unreadable number in poverty"),
     ],
 )
 def test_a_mistake_in_the_features_is_named(records, changes, cause):
     own = table(records, "own")
+    own.assign(Poverty="1,250").to_csv(records.folder / "commas.csv", index=False)
     own.assign(date="2018-01-01").to_csv(records.folder / "late.csv", index=False)
     own.replace({"Patient ID": {"^p1": "P1"}}, regex=True).to_csv(
         records.folder / "ids.csv", index=False
@@ -300,3 +302,15 @@ def test_a_champion_that_reads_a_dropped_column_is_not_compared_without_it(recor
     fewer = study_of(models="logistic", features={"columns": "poverty"})
     [reason] = failures(records.json("run", records.study(fewer)))
     assert "the champion reads the column smoking" in reason
+
+
+def test_a_case_control_model_cannot_learn_how_long_a_record_is(project, simulated):
+    study = onset_study(simulated, design={"type": "case_control"})
+    study["populations"] = {"p1": study["populations"]["p1"]}
+    study["populations"]["p1"]["events"] = [
+        str(simulated / "p1" / one) for one in ("events", "labs")
+    ]
+    features = cohortline.load(project.study(study), project.workspace).features()
+    assert not [name for name in features.names if name.endswith("(earlier)")]
+    ages = features.matrix[:, [name.endswith("(years ago)") for name in features.names]]
+    assert 0.9 < np.expm1(ages.max()) <= 1

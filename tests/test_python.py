@@ -121,7 +121,7 @@ def test_the_users_models_join_the_leaderboard_the_gate_and_the_registry(load, p
     ]
     study = load(models=models, promotion={"min_cases": 10, "calibrated": False})
     run = study.run()
-    assert (run.leaderboard.auroc["test"] > 0.65).sum() == 4
+    assert (run.leaderboard.auroc["test"] > 0.65).sum() == 5  # with age and sex alone
     assert run.alias == "champion", run.checks
     assert study.score(reasons=1).reasons.str.contains("ICD10CM:").mean() > 0.2
     model = mlflow.pyfunc.load_model(project.versions("onset")[0].source)

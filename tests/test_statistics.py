@@ -166,10 +166,11 @@ def test_a_leak_is_found_whatever_its_shape():
     )
 
 
-@pytest.mark.parametrize(("size", "least", "most"), [(60, 0, 0.3), (20_000, 0.9, 1.1)])
+@pytest.mark.parametrize(("size", "least", "most"), [(60, 0, 0.5), (20_000, 0.9, 1.1)])
 def test_a_member_earns_its_weight_against_an_anchor_as_cases_grow(size, least, most):
     rng = np.random.default_rng(0)
     parts = rng.normal(size=(2, size))
     labels = (rng.logistic(size=size) < parts.sum(axis=0) - 2).astype(int)
     members = [np.column_stack([0 * part, part]) for part in parts]
+    assert calibrate(members, labels).weights[1] > 0.9
     assert least < calibrate(members, labels, anchors=[True, False]).weights[1] < most

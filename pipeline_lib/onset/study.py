@@ -31,13 +31,22 @@ class OnsetStudy(BaseStudy):
     design: Design = Design()
     windows: Windows = Windows()
     eligibility: Eligibility = Eligibility()
-    features: Features = Features()
+    features: Features = Field(Features(), validate_default=True)
     # Columns of `dated_columns` that stand on the leaderboard beside the models.
     existing_scores: ColumnNames = Field(default_factory=list)
     models: Models = Field(
         cast(Models, ["savehr", "logistic", "lightgbm", "ensemble"]), validate_default=True
     )
     select_by: Literal["log_loss", "brier", "auroc", "auprc"] = "log_loss"
+
+    @field_validator("features")
+    @classmethod
+    def _no_history_for_controls(cls, features: Features, info: ValidationInfo) -> Features:
+        """A control is indexed at the end of the record, so its length would tell the label."""
+        design = info.data.get("design")
+        if design and design.type == "case_control" and features.uses("history"):
+            return features.model_copy(update={"leave_out": [*features.leave_out, "history"]})
+        return features
 
     @field_validator("models", mode="before")
     @classmethod

@@ -55,7 +55,7 @@ class OnsetTrainingData(TrainingData[Histories]):
         study, tables = self.study, self.tables
         people = _followed(tables["cohort"], ["train"])
         rows = read_features(tables, people)
-        vocabulary = fit_vocabulary(people, rows, study.windows.slices, study.features)
+        vocabulary = fit_vocabulary(people, rows, study)
         if not vocabulary.tokens:
             raise InputError(f"Too few patients to train on.\n{attrition_tables(tables)}")
         if len(vocabulary.tokens) == vocabulary.demographics:

@@ -10,8 +10,8 @@ from pipeline_lib.onset.features.families import find_families
 from pipeline_lib.onset.features.measurements import fit_measurements
 from pipeline_lib.onset.features.table_names import COUNTS, HISTORY, SETTINGS, VALUES, FeatureRows
 from pipeline_lib.onset.features.vocabulary import Vocabulary, demographic_tokens, results_in
+from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.privacy import MIN_PATIENTS, SMALL_COUNT
-from pipeline_lib.study.features import Features
 from pipeline_lib.terminology.patterns import CodeSet
 
 # Of the earlier codes and results. The rest may have stray dates.
@@ -19,9 +19,8 @@ WITHIN_LOOKBACK = 0.999
 AGE_STEPS = [30, 40, 50, 60, 70, 80]
 
 
-def fit_vocabulary(
-    people: pa.Table, rows: FeatureRows, slices: int, features: Features
-) -> Vocabulary:
+def fit_vocabulary(people: pa.Table, rows: FeatureRows, study: OnsetStudy) -> Vocabulary:
+    slices, features = study.windows.slices, study.features
     patients = pc.dictionary_encode(people["patient_id"].combine_chunks()).indices.to_numpy()
     tokens = []
     for name, column in demographic_tokens(people).items():
@@ -45,7 +44,7 @@ def fit_vocabulary(
         has_history=has_history,
         families=find_families(tokens) if features.uses("families") else [],
         age_steps=AGE_STEPS if features.uses("age") else [],
-        lookback_days=_lookback_days(rows),
+        lookback_days=_lookback_days(rows, study),
         measurements=fit_measurements(results, patients, features.min_count),
     )
     holders = np.bincount(fitted.encode(people, rows).totals().indices, minlength=len(tokens))
@@ -53,8 +52,10 @@ def fit_vocabulary(
     return replace(fitted, prevalences=common_in.round(4).tolist())
 
 
-def _lookback_days(rows: FeatureRows) -> int | None:
+def _lookback_days(rows: FeatureRows, study: OnsetStudy) -> int | None:
     """Later cohorts have longer histories, and would look more ill for that alone."""
+    if study.design.type == "case_control":  # whose controls have longer records than its cases
+        return study.windows.observation_months * 365 // 12
     dated = [rows[name]["days_before"] for name in (HISTORY, VALUES) if len(rows.get(name, []))]
     return max((int(np.quantile(days, WITHIN_LOOKBACK)) for days in dated), default=None)
 

@@ -17,9 +17,11 @@ from pipeline_lib.onset.features.frames import FeatureFrames, tables_for, withou
 from pipeline_lib.onset.features.table_names import (
     COLUMN,
     COLUMNS,
+    COUNTS,
     EXISTING_SCORES,
     HISTORY,
     NEXT_CODES,
+    SETTINGS,
     VALUES,
 )
 from pipeline_lib.onset.study import OnsetStudy
@@ -63,7 +65,9 @@ class FeatureStage:
         elif name == VALUES:
             inputs = [features.codes_left_out]
         else:
-            inputs = [self.study.windows, features.codes, features.respelt, features.codes_left_out]
+            # The cohort's fingerprint has the other windows.
+            slice_months = name in (COUNTS, SETTINGS) and self.study.windows.slice_months
+            inputs = [slice_months, features.codes, features.respelt, features.codes_left_out]
         write = partial(self._write, name, hidden_from)
         key = [self.cohort.fingerprint, inputs, hidden_from]
         return publish_table(self.engine.workspace, name, key, write)

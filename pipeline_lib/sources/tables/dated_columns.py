@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from pipeline_lib.readers.columns import ColumnSpec
 from pipeline_lib.readers.reader import Rows
-from pipeline_lib.readers.values import as_line, map_distinct
+from pipeline_lib.readers.values import as_line, map_distinct, to_mask
 from pipeline_lib.sources.source import Source, file_source, listed_files
 from pipeline_lib.sources.tables.details import read_value
 from pipeline_lib.sources.validation import RowValidator, TableSpec, conformed, schema
@@ -17,6 +17,8 @@ from pipeline_lib.study.base import Population
 from pipeline_lib.study.coded_records import DatedColumnFiles
 
 DATED_COLUMNS = "dated_columns"
+# An accountant's (0.5) or 0.5-, and 1,250, which may be a thousand or one. None is a category.
+_DOUBTFUL_NUMBER = r"^(\([0-9.,]+\)|[0-9.,]+-|[-+]?[1-9][0-9]{0,2},[0-9]{3})$"
 _CELL = pa.struct({"value": pa.float64(), "unit": pa.string(), "category": pa.string()})
 _SCHEMA = schema(
     patient_id="str", date="date32", name="str", value="double", unit="str", category="str"
@@ -49,9 +51,14 @@ def _raw(names: Sequence[str], rows: Rows) -> pa.Table:
 
 def _clean(names: Sequence[str], validator: RowValidator) -> pa.Table:
     keys = {"patient_id": validator.identifier("patient_id"), "date": validator.date("date")}
+    texts = {name: as_line(validator[raw_name(name)]) for name in names}
+    for name in names:
+        doubtful = to_mask(pc.match_substring_regex(texts[name], _DOUBTFUL_NUMBER))
+        if doubtful.any():
+            validator.drop(doubtful, f"unreadable number in {name}")
     parts = []
     for name in names:
-        cells = map_distinct(as_line(validator[raw_name(name)]), _read_cell, _CELL)
+        cells = map_distinct(texts[name], _read_cell, _CELL)
         read = dict(zip(_CELL.names, cells.flatten(), strict=True))
         rows = validator.table(**keys, name=pa.repeat(name, len(cells)), **read)
         is_filled = pc.field("value").is_valid() | pc.field("category").is_valid()
