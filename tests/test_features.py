@@ -167,6 +167,8 @@ def test_the_served_model_gives_the_risks_of_scoring_and_needs_its_columns(train
         served = endpoint.predict(given).set_index("patient_id")["risk"]
         difference = np.abs(served - trained.scores["risk"][served.index]).max()
         assert difference < (1e-5 if given is raw else 0.12)  # a further test is itself a code
+    other_unit = endpoint.predict(raw.replace({"%": "mmol/mol"}))["unknown_share"]
+    assert other_unit.tolist() == pytest.approx([1 / 3] * 30)
     for column in ("value", "unit", "setting", "smoking"):
         with pytest.raises(InputError, match=f"needs the column {column}"):
             endpoint.predict(raw.drop(columns=column))

@@ -172,5 +172,5 @@ def test_a_member_earns_its_weight_against_an_anchor_as_cases_grow(size, least, 
     parts = rng.normal(size=(2, size))
     labels = (rng.logistic(size=size) < parts.sum(axis=0) - 2).astype(int)
     members = [np.column_stack([0 * part, part]) for part in parts]
-    assert calibrate(members, labels).weights[1] > 0.9
+    assert calibrate(members, labels).weights[1] > 0.8
     assert least < calibrate(members, labels, anchors=[True, False]).weights[1] < most

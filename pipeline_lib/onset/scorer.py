@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from datetime import date
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
@@ -15,6 +16,7 @@ from pipeline_lib.onset.cohorts.criteria_review import require_same_units
 from pipeline_lib.onset.cohorts.stages import ingest_population
 from pipeline_lib.onset.explanations.contributions import contributions
 from pipeline_lib.onset.explanations.reasons import Reasons
+from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.onset.members_to_score import MembersToScore, feature_rows
 from pipeline_lib.onset.predictor import OnsetPredictor, recalibrated
 from pipeline_lib.runtime.engines import Engine
@@ -71,7 +73,7 @@ def score(
     inputs = predictor.encoder.encode(people, rows)
     probabilities = predictor.probabilities(inputs)
     risks = recalibrated(probabilities[:, 1], line)
-    columns = [people["patient_id"], people["as_of"], risks, inputs.unknown_shares]
+    columns = [people["patient_id"], people["as_of"], risks, _unknown_shares(predictor, inputs)]
     scores = pa.table(columns, schema=SCORES).append_column("index_date", people["index_date"])
     if reasons:
         found = contributions(predictor, inputs)
@@ -83,3 +85,11 @@ def score(
         texts = list(map("; ".join, words))
         scores = scores.append_column("reasons", pa.array(texts, pa.string()))
     return scores, predictor.encoder.profile(inputs, probabilities)
+
+
+def _unknown_shares(predictor: OnsetPredictor, inputs: Histories) -> np.ndarray:
+    """Of each one's codes, or of their tests and units if that is more."""
+    if not predictor.encoder.measurements:
+        return inputs.unknown_shares
+    tests = inputs.unknown_results + predictor.encoder.measured(inputs).sum(axis=1)
+    return np.maximum(inputs.unknown_shares, inputs.unknown_results / tests.clip(1))

@@ -62,12 +62,10 @@ def feature_name(encoder: Vocabulary, feature: int) -> str:
     if feature < len(encoder.tokens):
         return encoder.name(feature)
     measurement = encoder.measurements[feature - len(encoder.tokens)]
-    title = _title(encoder, measurement.code)
-    return (
-        f"{title}, value {measurement.unit and 'in '}{measurement.unit}".strip()
-        if measurement.spread
-        else title
-    )
+    title, unit = _title(encoder, measurement.code), measurement.unit
+    if not measurement.spread:
+        return title
+    return f"{title}, value in {unit}" if unit else f"{title}, value"
 
 
 def _title(encoder: Vocabulary, code: str) -> str:
@@ -105,9 +103,8 @@ class Reasons:
         wanted = [[row * size + one for one in own] for row, own in enumerate(features)]
         # Most of a patient's codes are behind no reason, and Python is spared those.
         behind, found = np.isin(keys, list(chain(*wanted))), defaultdict(list)
-        for key, entry in zip(
-            keys[behind].tolist(), entries.filter(behind).to_pylist(), strict=True
-        ):
+        used = entries.filter(behind).to_pylist()
+        for key, entry in zip(keys[behind].tolist(), used, strict=True):
             found[divmod(key, size)].append(entry)
         return found
 
@@ -131,17 +128,17 @@ class Reasons:
         start, stop = found.people.searchsorted([row, row + 1])
         at = start + found.measurements[start:stop].searchsorted(number)
         day = self.people["index_date"][row].as_py() - timedelta(int(found.days_before[at]))
-        code, unit, text = (
-            measurement.code,
-            measurement.unit,
-            _title(self.encoder, measurement.code),
-        )
+        code, unit = measurement.code, measurement.unit
+        text = _title(self.encoder, code)
         source = "" if code.startswith(COLUMN) or text == code else f"{code}, "
         if measurement.spread:
             trend = found.statistics[at, STATISTICS.index("trend")]
-            number_text = np.format_float_positional(found.latest_values[at], 4, False, False, "-")
+            number_text = np.format_float_positional(
+                found.latest_values[at], precision=5, fractional=False, trim="-"
+            )
             text += f" {number_text}{'' if unit in ('', '%') else ' '}{unit}"
-            text += "" if abs(trend) < CLEAR_TREND else ", rising" if trend > 0 else ", falling"
+            if abs(trend) >= CLEAR_TREND:
+                text += ", rising" if trend > 0 else ", falling"
         return f"{text} [{source}on {day}]"
 
 
