@@ -22,11 +22,12 @@ x-cohortline: &cohortline
     - workspace:/workspace
     - airflow:/airflow
     - ../conf:/opt/cohortline/conf:ro
-    - ../data:/opt/cohortline/data:ro
+    # Docker would create a missing folder as root's, and then nobody could put data in it.
+    - {type: bind, source: ../data, target: /opt/cohortline/data, read_only: true, bind: {create_host_path: false}}
 
 x-airflow: &airflow
   <<: *cohortline
-  environment:
+  environment: &airflow-environment
     <<: *s3
     MLFLOW_TRACKING_URI: http://mlflow:5000
     COHORTLINE_DEPLOYMENT: /opt/cohortline/conf/deployments/compose.yaml
@@ -129,6 +130,7 @@ services:
     <<: *airflow
     profiles: [gpu]
     build: {<<: *build, target: cuda}
+    environment: {<<: *airflow-environment, COHORTLINE_DEVICE: cuda}
     command: [airflow, scheduler]
     deploy:
       resources:

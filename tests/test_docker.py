@@ -35,3 +35,18 @@ def test_what_the_image_copies_exists_and_is_let_through():
     assert len(copied) > 4
     assert all((ROOT / name).exists() and f"!{name}" in let_through for name in copied)
     assert load_deployment(ROOT / "conf/deployments/compose.yaml").workspace == "/workspace"
+
+
+def test_docker_creates_no_folder_in_the_checkout():
+    for volume in (one for service in SERVICES for one in service.get("volumes", [])):
+        if isinstance(volume, dict):
+            assert volume["bind"] == {"create_host_path": False}
+        elif volume.startswith("."):
+            source = volume.partition(":")[0]
+            assert (ROOT / "docker" / source).exists() and source != "../data"
+
+
+def test_the_gpu_profile_demands_its_gpu():
+    demands = [s for s in SERVICES if s.get("environment", {}).get("COHORTLINE_DEVICE") == "cuda"]
+    assert [service["profiles"] for service in demands] == [["gpu"]]
+    assert "MLFLOW_TRACKING_URI" in demands[0]["environment"]

@@ -115,7 +115,9 @@ def test_one_label_is_refused(project):
 def test_a_few_dozen_records_are_enough_to_run(project):
     lines = [f"{n},{'甲乙'[n % 2]},{['咳嗽', '腹泻'][n % 2]}{n}天\n" for n in range(40)]
     project.write("notes.csv", "id,label,text\n" + "".join(lines))
-    project.json("run", study := project.study(tiny_notes_study()))
+    project.json("run", study := project.study(tiny_notes_study() | {"segmenter": "jieba"}))
+    [requirements] = project.workspace.glob("mlartifacts/models/**/requirements.txt")
+    assert "\njieba==" in requirements.read_text()
     # `run` withholds the metrics of so few records.
     metrics = project.json("evaluate", study, "--population", "p", "--model", 1)
     assert metrics["test"]["accuracy"] == 1

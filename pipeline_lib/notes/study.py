@@ -44,3 +44,7 @@ class NotesStudy(BaseStudy):
                 "`split.test_from` needs a `date` column in the development population"
             )
         return self
+
+    @property
+    def extra_packages(self) -> list[str]:
+        return ["jieba"] if self.segmenter == "jieba" else []

@@ -203,6 +203,11 @@ class BaseStudy(Settings):
         return [name for name, population in self.populations.items() if population.role in roles]
 
     @property
+    def extra_packages(self) -> list[str]:
+        """What its models need beside Cohortline's own dependencies."""
+        return []
+
+    @property
     def development(self) -> str:
         return self.with_role("development")[0]
 

@@ -58,6 +58,7 @@ def save_pyfunc(predictor: Path, model: Model, folder: Path) -> None:
     loaded = load_predictor(predictor)
     example, optional, outputs = endpoint_for(loaded).signature()
     plugins = requirements_of(loaded.study.models[member].model for member in loaded.members)
+    extras = loaded.study.extra_packages
     signature = ModelSignature(
         Schema([ColSpec("string", name, required=name not in optional) for name in example]),
         Schema(
@@ -75,7 +76,7 @@ def save_pyfunc(predictor: Path, model: Model, folder: Path) -> None:
         mlflow_model=model,
         signature=signature,
         input_example=example,
-        pip_requirements=_pinned_requirements() + plugins,
+        pip_requirements=_pinned_requirements() + [_pinned(name) for name in extras] + plugins,
     )
 
 
@@ -85,4 +86,8 @@ def _pinned_requirements() -> list[str]:
         needed = [Requirement(line) for line in requires("cohortline") or []]
     except PackageNotFoundError:
         return []  # run from a checkout that was never installed
-    return [f"{one.name}=={version(one.name).split('+')[0]}" for one in needed if not one.marker]
+    return [_pinned(one.name) for one in needed if not one.marker]
+
+
+def _pinned(package: str) -> str:
+    return f"{package}=={version(package).split('+')[0]}"
