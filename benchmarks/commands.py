@@ -96,7 +96,9 @@ def _each_model(bench: Bench, study: Path) -> dict[str, Cost]:
     models = json.loads(cohortline("run", study, "--workspace", workspace, "--json")[1])["metrics"]
     tracker = Tracker(Workspace(workspace), study.stem)
     runs = {one.info.run_name: one for one in tracker.client.search_runs([tracker.experiment_id])}
-    return {f"`{model}`": Cost(runs[model].data.metrics["seconds"]) for model in models}
+    return {
+        f"`{model}`": Cost(runs[model].data.metrics["seconds"]) for model in models if model in runs
+    }
 
 
 def models(bench: Bench) -> Iterator[Timing]:
@@ -119,7 +121,7 @@ def scoring(bench: Bench) -> Iterator[Comparison]:
     data = bench.simulated(bench.sized(SCORED_PATIENTS)) / "p1"
     out = bench.folder / "scores.parquet"
     bench.empty("workspace")
-    names = onset.OnsetStudy.model_fields["models"].default
+    names = [one for one in onset.OnsetStudy.model_fields["models"].default if one != ENSEMBLE]
     for model in names:
         study = onset_study(bench, PATIENTS[1], data, models=model)
         bench.call("run", study)

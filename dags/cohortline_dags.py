@@ -31,6 +31,7 @@ ROOT = Path(__file__).resolve().parent.parent
 DEPLOYMENT = load_deployment(ROOT / "conf/deployments/local.yaml")
 COMMON = {"workspace": DEPLOYMENT.workspace, "run": "{{ dag.dag_id }}-{{ run_id }}"}
 ON_GPU: dict[str, Any] = {"queue": DEPLOYMENT.training_queue, "pool": DEPLOYMENT.training_pool}
+DEVICE: dict[str, str] = {"device": DEPLOYMENT.device} if DEPLOYMENT.device else {}
 # A run that a person or an asset has triggered may have no logical date.
 AS_OF = "{{ params.as_of or ((dag_run.logical_date or dag_run.run_after) | ds) }}"
 
@@ -114,7 +115,9 @@ def study_dags(path: Path, study: Study) -> list[DAG]:
     champion = Asset(f"{study.name}_champion")
     with new_dag("retrain", study, timetable(study.schedule.retrain)) as retrain:
         commands = [
-            shell("train.py", "train", model=model) for model in study.models if model != ENSEMBLE
+            shell("train.py", "train", model=model, **DEVICE)
+            for model in study.models
+            if model != ENSEMBLE
         ]
         train = Step.partial(
             task_id="train", map_index_template="{{ task.env.JOB_MODEL }}", **ON_GPU
@@ -126,7 +129,7 @@ def study_dags(path: Path, study: Study) -> list[DAG]:
             step("prepare"),
             train.expand_kwargs(commands),
             *([Step(task_id=ENSEMBLE, **blend)] if ENSEMBLE in study.models else []),
-            step("evaluate", **ON_GPU),
+            Step(task_id="evaluate", **shell("train.py", "evaluate", **DEVICE), **ON_GPU),
             step("register"),
             # It also runs when nothing was trained, and is skipped unless the champion changes.
             step("promote", trigger_rule="none_failed", outlets=[champion]),

@@ -88,6 +88,18 @@ def test_the_embedded_engine_scores_and_skips_a_retrain_with_nothing_new(airflow
     assert len(rows(airflow.workspace / "scores/onset/p1/2019-01-01-v1.parquet")) > 4000
 
 
+def test_the_deployments_device_reaches_training_and_evaluation(airflow, monkeypatch):
+    deployment = airflow.write("gpu.yaml", "{studies: x, workspace: x, device: cuda}")
+    monkeypatch.setitem(airflow.environment, "COHORTLINE_DEPLOYMENT", str(deployment))
+    code = (
+        "import runpy\n"
+        f"dag = runpy.run_path({str(ROOT / 'dags/cohortline_dags.py')!r})['retrain_onset']\n"
+        "train, evaluate = dag.get_task('train'), dag.get_task('evaluate')\n"
+        "print(train.expand_input.value[0]['env']['JOB_DEVICE'], evaluate.env['JOB_DEVICE'])"
+    )
+    assert call(airflow, sys.executable, "-c", code).splitlines()[-1] == "cuda cuda"
+
+
 def test_a_step_refuses_when_the_spark_job_left_no_output(airflow):
     job = [
         sys.executable,

@@ -34,10 +34,11 @@ def rebuilt(before, after):
 def test_a_change_reruns_the_stages_that_depend_on_it_and_no_others(project, data):
     first = project.build(onset_study(data))
     p1, p2 = ({f"{p}/{table}" for table in ("cohort", "counts", "history")} for p in ("p1", "p2"))
-    p1 |= {name.replace("/", "/earlier_") for name in p1}
+    p1 |= {name.replace("/", "/further_") for name in p1}
     for changes, expected in [
-        ({"name": "other", "models": "savehr", "features": {"min_count": 3}}, set()),
-        ({"windows": {"slice_months": 6}}, {"p1/counts", "p1/earlier_counts", "p2/counts"}),
+        ({"name": "other", "models": "forest", "features": {"min_count": 3}}, set()),
+        ({"models": "savehr"}, {name for name in p1 if "further_" in name}),
+        ({"windows": {"slice_months": 6}}, {"p1/counts", "p1/further_counts", "p2/counts"}),
         ({"split": {"test": 0.3}}, p1),
         ({"outcome": {"codes": "copd"}}, p1 | p2),
     ]:

@@ -13,6 +13,11 @@ from sklearn.metrics import roc_auc_score
 import cohortline
 from pipeline_lib.errors import InputError
 from pipeline_lib.kinds.serving import endpoint_for, load_predictor
+from pipeline_lib.kinds.studies import parse_study
+from pipeline_lib.runtime.engines import open_engine
+from pipeline_lib.runtime.workspace import Workspace
+from pipeline_lib.workflow.build import build_valid
+from pipeline_lib.workflow.fitting import Fitting
 from tests.helpers import Project, failures, onset_study, rows
 
 SIZE = 1500
@@ -282,14 +287,14 @@ def test_earlier_index_dates_add_training_rows_and_leave_the_cohort_alone(projec
     study = onset_study(simulated)
     del study["populations"]["p2"]
     tables = project.build(study)["p1"]
-    earlier = pd.read_parquet(tables["earlier_cohort"])
+    earlier = pd.read_parquet(tables["further_cohort"])
     days = [date(2015, 4, 1), date(2016, 4, 1)]
     assert set(pd.read_parquet(tables["cohort"])["index_date"]) == {date(2017, 4, 1)}
     assert sorted(set(earlier["index_date"])) == days
 
     named = project.build(study | {"design": {"dates": days}})["p1"]
     assert (
-        "earlier_cohort"
+        "further_cohort"
         not in named | project.build(study | {"design": {"earlier_dates": 0}})["p1"]
     )
     whole = pd.read_parquet(named["cohort"]).query("split != 'test'")
@@ -297,6 +302,33 @@ def test_earlier_index_dates_add_training_rows_and_leave_the_cohort_alone(projec
     pd.testing.assert_series_equal(*(one.sort_index() for one in cases))
     assert len(earlier) < len(whole) / 2 and "test" not in set(earlier["split"])
     assert earlier["weight"].sum() == pytest.approx(whole["weight"].sum(), rel=0.06)
+
+
+def test_prevalent_patients_teach_savehr_alone_and_never_from_a_held_out_fold(project, simulated):
+    days = [date(2016, 4, 1), date(2017, 4, 1)]
+    document = onset_study(simulated, models="savehr", design={"dates": days})
+    study, workspace = parse_study(document, None), Workspace(project.workspace)
+    with open_engine("embedded", workspace) as engine:
+        tables = build_valid(study, "p1", engine, None)
+    candidates = pd.read_parquet(tables["cohort"].path.with_name("candidates"))
+    expected = candidates[candidates["excluded"].str.startswith("onset ", na=False)]
+    expected = expected.query("split != 'test'")
+    fitting = Fitting(study, tables, project.folder / "fit")
+    fitting.prepare()
+    folds = fitting.folds
+    prevalent = folds.fitting.where(~folds.fitting.is_labelled)
+    assert sorted(prevalent.groups.to_pylist()) == sorted(expected["patient_id"])
+    assert (prevalent.auxiliary[:, -1] == 1).all()
+    # A case of the first date is prevalent at the second.
+    assert set(prevalent.groups.to_pylist()) & set(folds.calibrating.groups.to_pylist())
+    for fold in range(folds.count):
+        train, held_out = folds.train(fold, with_unlabelled=True), folds.held_out(fold)
+        assert not set(train.groups.to_pylist()) & set(held_out.groups.to_pylist())
+        assert not train.is_labelled.all()
+        assert folds.train(fold).is_labelled.all() and held_out.is_labelled.all()
+
+    by_time = document | {"split": {"test_from": "2017-04-01"}, "windows": {"prediction_months": 6}}
+    assert "further_cohort" not in project.build(by_time)["p1"]
 
 
 def test_a_champion_that_reads_a_dropped_column_is_not_compared_without_it(records):

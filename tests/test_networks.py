@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 import torch
 
+from pipeline_lib.device import chosen_device
+from pipeline_lib.errors import InputError
 from pipeline_lib.notes.models import cnn, pooling
 from pipeline_lib.notes.models.batches import Layout, Texts
 from pipeline_lib.notes.models.cnn import TextCnn
@@ -22,7 +24,7 @@ from pipeline_lib.onset.models.slice_networks import SliceNetwork
 from pipeline_lib.onset.models.wide_savehr import WideSavehr
 from pipeline_lib.training import batches, loop
 from pipeline_lib.training.bags import Bags
-from pipeline_lib.training.randomness import Dropout
+from pipeline_lib.training.randomness import Dropout, reseed
 from pipeline_lib.training.trainer import LabelledBatches, Schedule, Trainer
 from tests import plain_networks
 
@@ -161,7 +163,7 @@ class OnSlices(WideSavehr):
 
 
 ONSET_NETWORKS = {
-    "wide_savehr": lambda: OnSlices(30, 30, 2, 8, 8, 2, 8, 0, 8, 8, 0.01),
+    "wide_savehr": lambda: OnSlices(30, 30, 1, 8, 8, 2, 8, 0, 8, 8, 0.01),
     "savehr": lambda: Savehr(30, 8, 8, 2, 8, 0),
     **{
         n: partial(SliceNetwork, n, 30, 2, 8, 8, 8, 0)
@@ -214,18 +216,66 @@ def test_no_step_makes_the_host_wait_for_the_device(name):
     )
 
 
+def losses_with_dropout(trainer):
+    for layer in trainer.network.modules():
+        if isinstance(layer, torch.nn.Dropout):
+            layer.p = 0.3
+    return [reseed(number) or trainer.epoch(number) for number in range(1, 5)]
+
+
+def eager_losses(name, optimizer):
+    trainer = new_trainer(name, torch.device("cuda"), optimizer)
+    trainer.graph_step = None
+    return losses_with_dropout(trainer)
+
+
 @NO_GPU
 @pytest.mark.filterwarnings("error:Training goes on without")
 @pytest.mark.parametrize("optimizer", ["adamw", "adamax"])
 @pytest.mark.parametrize("name", ONSET_NETWORKS | NOTES_NETWORKS)
 def test_replayed_steps_train_as_eager_ones_do(name, optimizer):
-    losses = []
-    for eager in (True, False):
-        trainer = new_trainer(name, torch.device("cuda"), optimizer)
-        trainer.graph_step = None if eager else trainer.graph_step
-        losses.append([trainer.epoch(number) for number in range(1, 5)])
+    trainer = new_trainer(name, torch.device("cuda"), optimizer)
+    assert losses_with_dropout(trainer) == pytest.approx(eager_losses(name, optimizer), rel=1e-3)
     assert trainer.graph_step.graphs
-    assert losses[1] == pytest.approx(losses[0], rel=1e-3)
+
+
+@NO_GPU
+@pytest.mark.parametrize("recorded_before", [0, 1])
+def test_training_goes_on_after_a_failed_recording_and_so_does_the_next(recorded_before):
+    expected = eager_losses("savehr", "adamw")
+    trainer = new_trainer("savehr", torch.device("cuda"), "adamw")
+
+    def read_a_value(network, inputs, logits):
+        if len(trainer.graph_step.graphs) >= recorded_before:
+            logits.sum().item()
+
+    trainer.network.register_forward_hook(read_a_value)
+    with pytest.warns(UserWarning, match="Training goes on without CUDA graphs"):
+        assert losses_with_dropout(trainer) == pytest.approx(expected, rel=1e-3)
+    assert not trainer.graph_step.graphs
+
+    following = new_trainer("savehr", torch.device("cuda"), "adamw")
+    assert losses_with_dropout(following) == pytest.approx(expected, rel=1e-3)
+    assert following.graph_step.graphs
+
+
+def test_the_large_kernel_multiplies_no_batch_of_matrices():
+    network, bags = ONSET_NETWORKS["cnn_lk"](), random_bags(6, torch.device("cpu"))[2]
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        network(*batch(bags, range(6))).sum().backward()
+    operations = {event.key for event in profile.key_averages()}
+    assert "aten::mul" in operations and "aten::bmm" not in operations
+
+
+@pytest.mark.parametrize("wanted", ["", "auto", "CPU", "cuda", "gpu"])
+def test_the_device_is_the_one_asked_for_or_an_error(monkeypatch, wanted):
+    monkeypatch.setenv("COHORTLINE_DEVICE", wanted)
+    has_gpu = torch.cuda.is_available()
+    if wanted == "gpu" or (wanted == "cuda" and not has_gpu):
+        with pytest.raises(InputError, match=wanted):
+            chosen_device()
+    else:
+        assert chosen_device().type == ("cuda" if has_gpu and wanted != "CPU" else "cpu")
 
 
 @pytest.mark.parametrize(

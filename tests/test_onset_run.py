@@ -17,6 +17,7 @@ import yaml
 from mlflow.pyfunc.scoring_server import predictions_to_json
 from scipy.special import logit
 
+from pipeline_lib.device import device_name
 from pipeline_lib.evaluation.clinical import risk_scores
 from tests.helpers import Project, onset_study, require_java, rows
 
@@ -67,6 +68,8 @@ def test_mlflow_has_a_parent_and_a_child_for_each_model(trained):
     assert {"p1/events", "p2/counts"} < {used.dataset.name for used in parent.inputs.dataset_inputs}
     savehr = children["savehr"]
     assert savehr.data.params["epochs"] == "8"
+    assert savehr.data.tags["device"] == device_name()
+    assert children["lightgbm"].data.tags["device"] == "cpu"
     assert savehr.data.metrics["p2/auprc"] == trained.result["metrics"]["savehr"]["p2"]["auprc"]
     assert len(trained.mlflow.get_metric_history(savehr.info.run_id, "curves/fold1/train_loss")) > 3
 
@@ -313,6 +316,18 @@ def test_a_refused_score_keeps_the_old_file(trained, options, message):
         "score", trained.file, "--population", "p2", "--out", out, *options
     )
     assert out.read_text() == "old"
+
+
+def test_a_gpu_that_was_asked_for_and_is_missing_stops_the_run_before_any_work(project, simulated):
+    command = [sys.executable, "-m", "pipeline_lib", "run", project.study(onset_study(simulated))]
+    done = subprocess.run(
+        [*command, "--device", "cuda", "--workspace", project.workspace],
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 2 and "The device cuda was asked for" in done.stderr
+    assert not project.workspace.exists()
 
 
 def test_scores_never_overwrite_a_source(trained, simulated):

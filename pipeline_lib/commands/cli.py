@@ -8,10 +8,12 @@ from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from datetime import date
 from pathlib import Path
+from typing import get_args
 
 from pipeline_lib import __version__
 from pipeline_lib.commands import Output
 from pipeline_lib.commands.console import console
+from pipeline_lib.device import DEVICE_VARIABLE, Device, use_device
 from pipeline_lib.errors import InputError
 
 
@@ -46,6 +48,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     engine.add_argument("--as-of", type=day, metavar="DATE", help="hide events from this day on")
 
+    device = argparse.ArgumentParser(add_help=False, parents=[engine])
+    device.add_argument(
+        "--device",
+        choices=get_args(Device),
+        help=f"for networks (default: ${DEVICE_VARIABLE}, or auto: a GPU if there is one)",
+    )
+
     study = argparse.ArgumentParser(add_help=False)
     study.add_argument("study", type=Path, help="a study file")
 
@@ -72,7 +81,7 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, text: str, *parents: argparse.ArgumentParser) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, parents=[*parents, common])
 
-    demo = command("demo", "Simulate populations and run a study of each kind.", engine)
+    demo = command("demo", "Simulate populations and run a study of each kind.", device)
     simulate = command("simulate", "Write simulated populations and notes.")
     simulate.add_argument("folder", type=Path, nargs="?", default=Path("data/simulated"))
     for each in (demo, simulate):
@@ -87,9 +96,9 @@ def _parser() -> argparse.ArgumentParser:
     command("check", "Validate a study and look at its sources.", study)
     build = command("build", "Run the data stages.", engine)
     build.add_argument("studies", type=Path, nargs="+", metavar="study")
-    command("run", "Build, train, evaluate and register.", study, engine)
-    command("evaluate", "Measure a registered model on a population.", study, model, engine)
-    score = command("score", "Score everyone eligible in a population.", study, model, engine)
+    command("run", "Build, train, evaluate and register.", study, device)
+    command("evaluate", "Measure a registered model on a population.", study, model, device)
+    score = command("score", "Score everyone eligible in a population.", study, model, device)
     score.add_argument("--out", required=True, metavar="PATH", help=".parquet or .csv")
     score.add_argument(
         "--reasons",
@@ -98,7 +107,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="add each one's top N codes or phrases",
     )
-    explain = command("explain", "Explain one patient's or record's score.", study, model, engine)
+    explain = command("explain", "Explain one patient's or record's score.", study, model, device)
     explain.add_argument("--id", required=True)
     promote = command("promote", "Make a version the champion, whatever the gate said.", study)
     promote.add_argument(
@@ -149,6 +158,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with console():
         if {"out", "study"} <= vars(options).keys():
             _require_apart(Path(options.out), options.study)
+        if "device" in options:
+            use_device(options.device)
         # Whatever a library prints must not end up in the result.
         with redirect_stdout(sys.stderr):
             value, text = _handler(options.command)(options)

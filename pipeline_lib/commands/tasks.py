@@ -7,8 +7,10 @@ import argparse
 import sys
 from collections.abc import Callable
 from datetime import date
+from typing import get_args
 
 from pipeline_lib.commands.console import console
+from pipeline_lib.device import Device, use_device
 from pipeline_lib.kinds.studies import load_study
 from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.workspace import Workspace
@@ -50,8 +52,11 @@ def training_task() -> None:
     parser.add_argument("--study", help="for start")
     parser.add_argument("--as-of", type=date.fromisoformat, help="for start")
     parser.add_argument("--model", help="for train")
+    parser.add_argument("--device", choices=get_args(Device), help="for train and evaluate")
     with console():
         options = parser.parse_args()
+        if options.device:
+            use_device(options.device)
         state = RunState(options.workspace, options.run)
         if options.step == "start":
             return state.start(load_study(options.study), options.as_of)

@@ -13,8 +13,9 @@ from pipeline_lib.interfaces.training_data import TrainingData
 from pipeline_lib.onset.baselines import fit_baselines, with_existing_scores
 from pipeline_lib.onset.cohorts import stages
 from pipeline_lib.onset.cohorts.attrition import attrition_tables
+from pipeline_lib.onset.cohorts.groups import PREVALENT
 from pipeline_lib.onset.cohorts.implied_codes import implied_codes
-from pipeline_lib.onset.cohorts.training_tables import EARLIER
+from pipeline_lib.onset.cohorts.training_tables import FURTHER
 from pipeline_lib.onset.features.auxiliary import auxiliary_labels, choose_tasks
 from pipeline_lib.onset.features.descriptions import describe
 from pipeline_lib.onset.features.examples import (
@@ -32,10 +33,11 @@ from pipeline_lib.onset.features.table_names import NEXT_CODES
 from pipeline_lib.onset.features.vocabulary import Vocabulary
 from pipeline_lib.onset.models.base import new_learner
 from pipeline_lib.onset.study import OnsetStudy
+from pipeline_lib.readers.values import to_mask
 from pipeline_lib.runtime.storage import AnyPath
 from pipeline_lib.runtime.tables import Table, Tables
 from pipeline_lib.study.models import ModelSettings
-from pipeline_lib.training.examples import FOLDS, Examples, Folds, make_folds
+from pipeline_lib.training.examples import FOLDS, NO_LABEL, Examples, Folds, make_folds
 from pipeline_lib.training.learner import Learner
 
 log = logging.getLogger(__name__)
@@ -93,8 +95,8 @@ class OnsetTrainingData(TrainingData[Histories]):
         if stages.deployed_prefix(self.tables):
             calibrating = self._examples(stages.deployed(self.tables))
         cases = min(one.labels[one.in_split("validation")].sum() for one in (fitting, calibrating))
-        if earlier := with_prefix(self.tables, EARLIER):
-            fitting = self._with_earlier_dates(fitting, earlier)
+        if further := with_prefix(self.tables, FURTHER):
+            fitting = self._with_further_rows(fitting, further)
         count = self.study.split.folds or (FOLDS if cases < ENOUGH_CASES else 1)
         folds = make_folds(fitting, calibrating, count, self.study.seed)
         if not folds.trainable:
@@ -110,21 +112,26 @@ class OnsetTrainingData(TrainingData[Histories]):
         examples = to_examples(self.encoder, people, tables)
         if NEXT_CODES not in tables:
             return examples
-        next_codes = read_rows(tables[NEXT_CODES], people)
-        return replace(
-            examples, auxiliary=auxiliary_labels(self.encoder, examples.inputs, next_codes)
+        onsets = auxiliary_labels(
+            self.encoder, examples.inputs, read_rows(tables[NEXT_CODES], people)
         )
+        # The last task is to have or get the outcome.
+        auxiliary = np.column_stack([onsets, examples.labels.astype(np.int8)])
+        return replace(examples, auxiliary=auxiliary)
 
-    def _with_earlier_dates(
+    def _with_further_rows(
         self, latest: Examples[Histories], tables: Tables
     ) -> Examples[Histories]:
-        """Not a date whose codes the vocabulary lacks, as before a change of code system."""
+        """Not of a date whose codes the vocabulary lacks, as before a change of code system."""
         people = _followed(tables["cohort"], SEEN)
-        earlier, days = self._examples(tables, people), people["index_date"].to_numpy()
+        further, days = self._examples(tables, people), people["index_date"].to_numpy()
+        is_prevalent = to_mask(pc.equal(people["group"], PREVALENT))
         limit = latest.inputs.unknown_shares.mean() + MORE_UNKNOWN
-        unknown = earlier.inputs.unknown_shares
-        usable = [day for day in np.unique(days) if unknown[days == day].mean() <= limit]
-        return joined(latest, earlier.where(np.isin(days, usable)))
+        unknown = further.inputs.unknown_shares
+        earlier = np.unique(days[~is_prevalent])
+        usable = [day for day in earlier if unknown[days == day].mean() <= limit]
+        further = replace(further, labels=np.where(is_prevalent, NO_LABEL, further.labels))
+        return joined(latest, further.where(is_prevalent | np.isin(days, usable)))
 
     def encode(self, tables: Tables) -> tuple[pa.Table, Histories]:
         people = tables["cohort"].read().sort_by([(key, "ascending") for key in KEYS])

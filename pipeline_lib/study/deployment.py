@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
+from pipeline_lib.device import Device
 from pipeline_lib.study.load import load_settings
 from pipeline_lib.study.settings import Location, Settings
 
@@ -18,6 +19,7 @@ class Deployment(Settings):
     spark_conf: dict[str, str] = Field(default_factory=dict)
     training_queue: str = "default"
     training_pool: str = "default_pool"
+    device: Device | None = None  # by default, as the worker's environment says
     retries: NonNegativeInt = 2
     retry_minutes: NonNegativeFloat = 5
     timeout_hours: PositiveFloat = 12

@@ -30,8 +30,8 @@ class ModelSettings(Settings):
     model: str
 
     @property
-    def anchors_ensemble(self) -> bool:
-        """True of a model that is at its best on few cases, where held-out figures say little."""
+    def has_auxiliary_tasks(self) -> bool:
+        """An ensemble leans to such a model where cases are too few to judge its members by."""
         return False
 
     def changed(self, changes: Mapping[str, Any]) -> Self:

@@ -40,13 +40,18 @@ class CudaGraphStep:
 
     def _record(self, step: Step, rows: Tensor, sizes: Sizes) -> None:
         """Recording runs nothing, so no step is taken twice."""
-        graph = torch.cuda.CUDAGraph()
+        graph, generator = torch.cuda.CUDAGraph(), torch.cuda.default_generators[rows.device.index]
+        random_state = generator.clone_state()
         try:
             # The outer block puts the stream back, which a failed recording does not.
             with torch.cuda.stream(self.stream), torch.cuda.graph(graph, self.memory, self.stream):
                 step(rows, sizes)
         except RuntimeError as error:
             self.recording = False
+            # The failure may have freed memory that earlier graphs share, and it leaves the
+            # generator waiting for the recording's end.
+            self.graphs.clear()
+            generator.graphsafe_set_state(random_state)
             warnings.warn(f"Training goes on without CUDA graphs: {error}", stacklevel=1)
         else:
             self.graphs[(len(rows), *sizes)] = graph, rows

@@ -50,6 +50,11 @@ class Examples(Generic[InputsT_co]):
     def where(self, mask: np.ndarray) -> "Examples[InputsT_co]":
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
+    @property
+    def is_labelled(self) -> np.ndarray:
+        """The others have NO_LABEL, and are there for the auxiliary tasks alone."""
+        return self.labels != NO_LABEL
+
     def in_split(self, *splits: str) -> np.ndarray:
         return pc.is_in(self.splits, pa.array(splits)).to_numpy(zero_copy_only=False)
 
@@ -58,7 +63,7 @@ class Examples(Generic[InputsT_co]):
 class Folds(Generic[InputsT]):
     """Each example's fold. A model is trained for each fold on all the rest; -1 is never held out.
 
-    `calibrating` differs from `fitting` for a case-control study, or one with earlier index dates.
+    `calibrating` differs from `fitting` for a case-control study, or one with further rows.
     """
 
     count: int
@@ -67,11 +72,12 @@ class Folds(Generic[InputsT]):
     calibrating: Examples[InputsT]
     calibrating_folds: np.ndarray
 
-    def train(self, fold: int) -> Examples[InputsT]:
-        return self.fitting.where(self.fitting_folds != fold)
+    def train(self, fold: int, with_unlabelled: bool = False) -> Examples[InputsT]:
+        wanted = self.fitting.is_labelled | with_unlabelled
+        return self.fitting.where(wanted & (self.fitting_folds != fold))
 
     def held_out(self, fold: int) -> Examples[InputsT]:
-        return self.fitting.where(self.fitting_folds == fold)
+        return self.fitting.where(self.fitting.is_labelled & (self.fitting_folds == fold))
 
     def to_calibrate(self, fold: int) -> Examples[InputsT]:
         return self.calibrating.where(self.calibrating_folds == fold)
@@ -84,10 +90,10 @@ class Folds(Generic[InputsT]):
 
     @property
     def trainable(self) -> bool:
+        labelled = self.fitting.is_labelled
+        labels, folds = self.fitting.labels[labelled], self.fitting_folds[labelled]
         return len(set(self.calibrating.labels[self.calibration_rows])) > 1 and all(
-            len(set(self.fitting.labels[self.fitting_folds != fold])) > 1
-            and fold in self.fitting_folds
-            and fold in self.calibrating_folds
+            len(set(labels[folds != fold])) > 1 and fold in folds and fold in self.calibrating_folds
             for fold in range(self.count)
         )
 

@@ -17,6 +17,10 @@ class Learner(ABC, Generic[InputsT_contra]):
 
     SUFFIX = ".safetensors"
 
+    @property
+    def device(self) -> str:
+        return "cpu"
+
     @contextmanager
     def fold_map(self, folds: int) -> Iterator[Callable]:
         """Yields the `map` to fit folds with. A library that uses every core takes them in turn."""

@@ -38,10 +38,6 @@ class _Progress:
         return len(self.curves) >= min(schedule.epochs, last_gain + schedule.patience)
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
 def train(
     network: nn.Module,
     training: LabelledBatches,

@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from pipeline_lib.device import chosen_device, device_name
 from pipeline_lib.errors import InputError
 from pipeline_lib.study.models import NetworkSettings
 from pipeline_lib.training import loop
@@ -30,6 +31,10 @@ class NetworkLearner(Learner[InputsT]):
     batches: Callable[[InputsT, torch.device], Batches]
     adapt: Callable[[nn.Module, Examples[InputsT]], None] | None = None  # before training
 
+    @property
+    def device(self) -> str:
+        return device_name()
+
     @contextmanager
     def fold_map(self, folds: int) -> Iterator[Callable]:
         """These networks are too small to keep two cores busy, so each fold gets cores of its own.
@@ -37,7 +42,7 @@ class NetworkLearner(Learner[InputsT]):
         On a GPU they take turns, since only one graph can be recorded at a time.
         """
         cores = torch.get_num_threads()
-        if folds < 2 or cores < 2 or loop.best_device().type != "cpu":
+        if folds < 2 or cores < 2 or chosen_device().type != "cpu":
             yield map
             return
         # One thread more than cores, or the last of five folds would leave a core idle.
@@ -51,7 +56,7 @@ class NetworkLearner(Learner[InputsT]):
     def fit(
         self, train: Examples[InputsT], held_out: Examples[InputsT], seed: int, monitor: Monitor
     ) -> None:
-        device = loop.best_device()
+        device = chosen_device()
         with _SEEDING:
             torch.manual_seed(seed)
             self.network = self.new_network().to(device)
@@ -68,7 +73,8 @@ class NetworkLearner(Learner[InputsT]):
             raise InputError(f"Training failed: {error}.") from None
 
     def logits(self, inputs: InputsT) -> np.ndarray:
-        return loop.predict(self.network, self.batches(inputs, loop.best_device()))
+        device = next(self.network.parameters()).device
+        return loop.predict(self.network, self.batches(inputs, device))
 
     def to_bytes(self) -> bytes:
         # Copies, because cuDNN keeps a GRU's weights as views of one buffer.
@@ -78,4 +84,4 @@ class NetworkLearner(Learner[InputsT]):
     def load(self, content: bytes) -> None:
         self.network = self.new_network()
         self.network.load_state_dict(safetensors.torch.load(content))
-        self.network.to(loop.best_device())
+        self.network.to(chosen_device())

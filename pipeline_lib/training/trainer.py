@@ -49,7 +49,8 @@ class Trainer:
         bias = network.get_parameter("output.bias")
         self.network, self.batches, self.schedule = network, batches, schedule
         self.device = bias.device
-        shares = (np.bincount(labels, weights, len(bias)) + 1) / weights.sum()
+        known = labels >= 0
+        shares = (np.bincount(labels[known], weights[known], len(bias)) + 1) / weights[known].sum()
         emphasis = shares**-schedule.class_weights
         # Starting at the classes' frequencies saves the first epoch from learning only those.
         bias.data.copy_(torch.tensor(shares * emphasis).log())
@@ -59,7 +60,9 @@ class Trainer:
             odds = ((auxiliary == 1).sum(axis=0) + 1) / ((auxiliary == 0).sum(axis=0) + 1)
             network.get_parameter("auxiliary.bias").data.copy_(torch.tensor(odds).log())
         self.labels = torch.tensor(labels).to(self.device)
-        self.weights = torch.tensor(weights * emphasis[labels]).float().to(self.device)
+        self.weights = (
+            torch.tensor(weights * np.where(known, emphasis[labels], 1)).float().to(self.device)
+        )
         self.total_loss = torch.zeros((), device=self.device)
         self.optimizer = new_optimizer(network, schedule)
         self.average = copy.deepcopy(network).to(self.device) if schedule.averaging else network
@@ -110,7 +113,8 @@ class Trainer:
 
 
 def weighted_loss(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-    losses = nn.functional.cross_entropy(logits, labels, reduction="none")
+    """A label of -1 is none, and has no loss."""
+    losses = nn.functional.cross_entropy(logits, labels, ignore_index=-1, reduction="none")
     return (losses * weights).sum() / weights.sum()
 
 

@@ -60,12 +60,18 @@ class Fitting:
     def folds(self) -> Folds:
         return self.data.folds
 
+    def device_of(self, model: str) -> str:
+        return (
+            "cpu" if model == ENSEMBLE else self.data.new_learner(self.study.models[model]).device
+        )
+
     def fit_fold(
         self, settings: ModelSettings, fold: int, monitor: RunMonitor
     ) -> tuple[Learner, np.ndarray]:
         """The learner, and its logits for the fold that it did not see."""
         folds, learner = self.folds, self.data.new_learner(settings)
-        learner.fit(folds.train(fold), folds.held_out(fold), self.study.seed + fold, monitor)
+        train = folds.train(fold, with_unlabelled=settings.has_auxiliary_tasks)
+        learner.fit(train, folds.held_out(fold), self.study.seed + fold, monitor)
         return learner, learner.logits(folds.to_calibrate(fold).inputs)
 
     def map_folds(
@@ -115,7 +121,7 @@ class Fitting:
         logits = [self._held_out_logits(name) for name in members]
         tuned = {name: self.settings_of(name) for name in members}
         calibration, metrics = self.calibrated(
-            logits, [one.anchors_ensemble for one in tuned.values()]
+            logits, [one.has_auxiliary_tasks for one in tuned.values()]
         )
         study = self.study.model_copy(update={"models": self.study.models | tuned})
         # A profile is counts, so the order of the inputs need not be that of the logits.

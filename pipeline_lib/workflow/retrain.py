@@ -134,13 +134,14 @@ class Retrain:
     def train(self, model: str) -> str:
         """Returns the model's run."""
         workspace, tracker, started = self.state.workspace, self.tracker, time.monotonic()
-        lock = f"{self.state.key}-{model}"
+        lock, device = f"{self.state.key}-{model}", self.fitting.device_of(model)
+        tags = {PARENT: self.run_id, LOCK: lock, "device": device}
         # A second retrain of the same data waits at the second lock, and then finds the work done.
         with (
             workspace.locks.local(lock),
             workspace.locks.local(f"{self.fingerprint}-{model}"),
             tracker.active_run(self.run_id, finish=False),
-            tracker.active_run(tracker.start(model, {PARENT: self.run_id, LOCK: lock})) as run_id,
+            tracker.active_run(tracker.start(model, tags)) as run_id,
         ):
             tracker.log_tables(run_id, {self.study.development: self.fitting.tables})
             monitor = RunMonitor(tracker, run_id, model)
@@ -153,7 +154,14 @@ class Retrain:
             tracker.log_metrics(run_id, {"held_out": held_out_metrics(metrics), "seconds": seconds})
             self.state.save(f"trained-{model}", {"run_id": run_id, "held_out": metrics})
         key = self.study.select_by
-        log.info("Trained %s in %.0f s: held-out %s %.4f", model, seconds, key, metrics[key])
+        log.info(
+            "Trained %s on %s in %.0f s: held-out %s %.4f",
+            model,
+            device,
+            seconds,
+            key,
+            metrics[key],
+        )
         return run_id
 
     def _settings(

@@ -31,6 +31,7 @@ from pipeline_lib.study.spans import Span
 UNDATED = "an outcome code without a usable date"
 UNKNOWN_PATIENT = "has events but is not among the patients"
 UNKNOWN_MEMBER = "not among the patients"
+EARLIER_ONSET, ONSET_IN_BUFFER = "onset before the index date", "onset in the buffer"
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def prospective(
     rules += enrolment_rules + prior_rules
     if not outcome.repeats:
         people = people.join(first_onsets(records, outcome), "patient_id", "left")
-        rules.append(("onset before the index date", onset < day))
+        rules.append((EARLIER_ONSET, onset < day))
     elif labelled:
         people = people.join(next_onsets(records, outcome, index), KEYS, "left")
     if records.undated is not None and (labelled or not outcome.repeats):
@@ -84,7 +85,7 @@ def prospective(
         rules.append((UNDATED, F.col("undated") | straddles))
     if not labelled:
         return _decide(people, rules, None)
-    rules.append(("onset in the buffer", onset < shifted(windows.buffer)))
+    rules.append((ONSET_IN_BUFFER, onset < shifted(windows.buffer)))
     return _decide(people, rules, *result_of(records, outcome, end))
 
 

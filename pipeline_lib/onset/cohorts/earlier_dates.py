@@ -38,11 +38,14 @@ def write_sample(members: AnyPath, folder: AnyPath) -> None:
     known = everyone.filter(everyone["weight"].to_numpy() > 0)
     is_case = known["label"].to_numpy() == 1
     share = min(NON_CASES_EACH * is_case.sum() / max(np.sum(~is_case), 1), 1)
-    # By a hash, so that the sample does not depend on the order of the rows.
-    keys = known.select(["patient_id", "index_date"]).to_pandas(date_as_object=False)
-    draws = pd.util.hash_pandas_object(keys, index=False).to_numpy() / 2**64
     chances = np.where(is_case, 1, share)
-    sampled = draws < chances
+    sampled = draws_of(known) < chances
     weights = known["weight"].to_numpy()[sampled] / chances[sampled]
     sample = known.filter(sampled).drop_columns("weight").append_column("weight", pa.array(weights))
     write_parquet(folder / "part.parquet", sample)
+
+
+def draws_of(people: pa.Table) -> np.ndarray:
+    """From 0 to 1. By a hash, so that a sample does not depend on the order of the rows."""
+    keys = people.select(["patient_id", "index_date"]).to_pandas(date_as_object=False)
+    return pd.util.hash_pandas_object(keys, index=False).to_numpy() / 2**64

@@ -8,3 +8,4 @@ NOT_SEEN = "non-cases who were not seen again"
 LOST = "lost to follow-up"
 CONTROL = "controls"
 ELIGIBLE = "eligible"
+PREVALENT = "prevalent"  # among the further rows that only training reads

@@ -28,7 +28,7 @@ from pipeline_lib.onset.cohorts.index_dates import (
 )
 from pipeline_lib.onset.cohorts.ingested import IngestedPopulation
 from pipeline_lib.onset.cohorts.members import write_members
-from pipeline_lib.onset.cohorts.training_tables import EARLIER, auxiliary_labels, earlier_tables
+from pipeline_lib.onset.cohorts.training_tables import FURTHER, auxiliary_labels, further_tables
 from pipeline_lib.onset.features.examples import with_prefix
 from pipeline_lib.onset.features.stage import FeatureStage
 from pipeline_lib.onset.features.table_names import EXISTING_SCORES
@@ -87,7 +87,7 @@ def build(study: OnsetStudy, name: str, engine: Engine, as_of: date | None) -> d
         tables = stages.case_control() | _prefixed(PROSPECTIVE, tables)
     if study.populations[name].role == "development":
         tables |= auxiliary_labels(stages, tables["cohort"], study.gap)
-        tables |= _prefixed(EARLIER, earlier_tables(stages))
+        tables |= _prefixed(FURTHER, further_tables(stages, tables["cohort"]))
     return ingested | tables
 
 

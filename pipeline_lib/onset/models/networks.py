@@ -130,7 +130,7 @@ class SavehrSettings(SliceNetworkSettings):
         return self
 
     @property
-    def anchors_ensemble(self) -> bool:
+    def has_auxiliary_tasks(self) -> bool:
         return self.auxiliary > 0
 
     def network(self, encoder: Vocabulary) -> "nn.Module":
@@ -150,8 +150,9 @@ class SavehrSettings(SliceNetworkSettings):
         from pipeline_lib.onset.models.wide_savehr import WideSavehr
 
         if isinstance(network, WideSavehr):
-            found = relevance(train.inputs.flat, train.labels, train.weights)
-            network.adapt(torch.tensor(found), int(train.labels.sum()))
+            members = train.where(train.is_labelled)
+            found = relevance(members.inputs.flat, members.labels, members.weights)
+            network.adapt(torch.tensor(found), int(members.labels.sum()))
 
     def _beside_slices(self, inputs: Histories) -> Rows | None:
         return None if self.preset else inputs.flat

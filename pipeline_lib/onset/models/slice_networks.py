@@ -56,7 +56,8 @@ class LargeKernel(nn.Module):
         self.bias = nn.Parameter(torch.zeros(size))
 
     def forward(self, features: Tensor, frequencies: Tensor, starts: Tensor) -> Tensor:
-        if_present = (self.embedding @ self.kernel[:, :-1]).squeeze(1)
+        # As a `bmm`, its gradient would go to Triton, which needs a C compiler.
+        if_present = (self.embedding.mT * self.kernel[:, :-1]).sum(dim=1)
         present = _sum(if_present, features, (frequencies > 0).float(), starts)
         return (
             present + _sum(self.kernel[:, -1], features, frequencies, starts) + self.bias

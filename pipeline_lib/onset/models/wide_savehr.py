@@ -25,6 +25,8 @@ PENALTIES = {
 OTHER_PENALTY = 2
 # The direct head's layers are scaled by this, and so learn so much faster than the rest.
 DIRECT_PACE = 2
+# The shared head starts from this share of the log odds of having or getting the outcome.
+PREVALENT_SHARE = 0.5
 
 
 class FlatLayer(nn.Module):
@@ -63,7 +65,7 @@ class WideSavehr(Savehr, MultiTaskNetwork):
         size, self.strength = 2 * hidden_size + wide_size, penalty
         self.wide = FlatLayer(flat_features, wide_size, 0.05)
         self.output = nn.Linear(size, 2)
-        self.auxiliary = nn.Linear(size, max(tasks, 1))
+        self.auxiliary = nn.Linear(size, tasks + 1)  # the last: to have or get the outcome
         # Common to all tasks, so that a rare outcome starts from the risk of onsets at large.
         self.any_onset = nn.Linear(size, 1, bias=False)
         nn.init.zeros_(self.output.weight)
@@ -89,7 +91,9 @@ class WideSavehr(Savehr, MultiTaskNetwork):
         ]
         patient = self.dropout(torch.cat(paths, dim=1))
         any_onset = self.any_onset(patient)
-        shared = self.output(patient) + nn.functional.pad(any_onset, (1, 0))
+        further = self.auxiliary(patient)
+        like_prevalent = PREVALENT_SHARE * (further[:, -1:] - self.auxiliary.bias[-1])
+        shared = self.output(patient) + nn.functional.pad(any_onset + like_prevalent, (1, 0))
 
         relevant = values * self.relevance.index_select(0, features)
         hidden = DIRECT_PACE * self.direct(features, relevant, starts)
@@ -97,7 +101,7 @@ class WideSavehr(Savehr, MultiTaskNetwork):
         direct = self.output.bias + nn.functional.pad(
             DIRECT_PACE * self.direct_output(hidden), (1, 0)
         )
-        return [shared, direct], self.auxiliary(patient) + any_onset
+        return [shared, direct], further + any_onset
 
     def forward(self, *batch: Tensor) -> Tensor:
         (shared, direct), _ = self.heads(*batch)

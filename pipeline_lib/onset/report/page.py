@@ -17,7 +17,7 @@ def report(results: OnsetResults) -> Report:
         question=question_in_words(
             study.outcome, study.design, study.windows, study.eligibility, study.features
         ),
-        earlier_dates=populations.earlier_dates(results),
+        further=populations.further_rows(results),
         codes=populations.codes(study),
         windows_chart=populations.windows_chart(study),
         attrition=populations.attrition(results),

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.onset.cohorts.attrition import attrition_steps
 from pipeline_lib.onset.cohorts.stages import deployed_prefix
-from pipeline_lib.onset.cohorts.training_tables import EARLIER
+from pipeline_lib.onset.cohorts.training_tables import FURTHER
 from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.onset.features.table_names import COLUMN
 from pipeline_lib.onset.question import pattern_in_words
@@ -20,6 +20,7 @@ from pipeline_lib.privacy import SMALL_COUNT, is_small_count, rounded_parts
 from pipeline_lib.readers.values import value_counts
 from pipeline_lib.report.plots import COLOURS, GREY, plot
 from pipeline_lib.report.results import Figures
+from pipeline_lib.runtime.tables import Summary
 
 
 class UnknownCodes(NamedTuple):
@@ -38,9 +39,9 @@ def codes(study: OnsetStudy) -> list[list[str]]:
     ]
 
 
-def earlier_dates(results: OnsetResults) -> list[str]:
-    cohort = results.tables.get(results.model.study.development, {}).get(EARLIER + "cohort")
-    return cohort.summary["index_dates"] if cohort else []
+def further_rows(results: OnsetResults) -> Summary:
+    cohort = results.tables.get(results.model.study.development, {}).get(FURTHER + "cohort")
+    return cohort.summary if cohort else {}
 
 
 def windows_chart(study: OnsetStudy) -> Markup:
