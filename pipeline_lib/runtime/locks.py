@@ -7,6 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from pipeline_lib.runtime.lease import Lease
 from pipeline_lib.runtime.s3 import S3Path
 from pipeline_lib.runtime.storage import AnyPath
 
@@ -35,5 +36,5 @@ class Locks:
     def exclusive(self, name: str) -> AbstractContextManager:
         """For short work. It holds between hosts on S3 too."""
         if isinstance(self.root, S3Path):
-            return (self.root / f"locks/{name}").lease()
+            return Lease(self.root / f"locks/{name}")
         return self.local(name)

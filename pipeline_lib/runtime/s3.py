@@ -1,11 +1,9 @@
 """S3, by boto3's own settings: its credentials chain, and AWS_ENDPOINT_URL for other stores."""
 
 import os
-import time
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -14,7 +12,9 @@ import pyarrow.fs
 
 from pipeline_lib.errors import InputError
 
-LEASE = timedelta(minutes=30)
+# The public ones, which each library finds from the region. A VPC endpoint is none of them.
+PUBLIC_ENDPOINT = re.compile(r"https://s3[\w.-]*\.amazonaws\.com")
+_regions: dict[str, str] = {}
 _streamed: dict[str, "S3Path"] = {}  # the last path that Arrow was given in each bucket
 
 
@@ -23,7 +23,9 @@ def _connect(settings: tuple) -> tuple[Any, Any]:
     import boto3
 
     _streamed.clear()
-    session = boto3.Session()
+    _regions.clear()
+    # boto3 alone among AWS's libraries passes over AWS_REGION.
+    session = boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
     return session, session.client("s3")
 
 
@@ -36,7 +38,20 @@ def connection() -> tuple[Any, Any]:
 
 def custom_endpoint() -> str | None:
     endpoint = connection()[1].meta.endpoint_url
-    return None if ".amazonaws.com" in endpoint else endpoint
+    return None if PUBLIC_ENDPOINT.fullmatch(endpoint) else endpoint
+
+
+def region_of(bucket: str) -> str:
+    """boto3 follows a bucket to its region, and the other libraries have to be told."""
+    client = connection()[1]
+    if bucket not in _regions:
+        try:
+            response = client.head_bucket(Bucket=bucket)
+        except client.exceptions.ClientError as error:
+            response = error.response  # a refusal names the region too
+        headers = response["ResponseMetadata"]["HTTPHeaders"]
+        _regions[bucket] = headers.get("x-amz-bucket-region", client.meta.region_name)
+    return _regions[bucket]
 
 
 def keys() -> Any:
@@ -61,7 +76,7 @@ def arrow_filesystem(path: "S3Path") -> pyarrow.fs.S3FileSystem:
         access_key=frozen.access_key,
         secret_key=frozen.secret_key,
         session_token=frozen.token,
-        region=connection()[1].meta.region_name,
+        region=region_of(path.bucket),
         endpoint_override=custom_endpoint(),
     )
 
@@ -97,7 +112,7 @@ class S3Path:
     def with_name(self, name: str) -> "S3Path":
         return self.parent / name
 
-    def _call(self, method: str, **options: Any) -> Any:
+    def call(self, method: str, **options: Any) -> Any:
         return getattr(connection()[1], method)(Bucket=self.bucket, Key=self.key, **options)
 
     def _pages(self, **options: Any) -> Iterator[dict[str, Any]]:
@@ -108,7 +123,7 @@ class S3Path:
 
     def head(self) -> dict[str, Any] | None:
         try:
-            return self._call("head_object") if self.key else None
+            return self.call("head_object") if self.key else None
         except connection()[1].exceptions.ClientError as error:
             if error.response["Error"]["Code"] not in ("404", "NoSuchKey"):
                 raise
@@ -141,44 +156,26 @@ class S3Path:
         }
 
     def read_bytes(self) -> bytes:
-        return self._call("get_object")["Body"].read()
+        return self.call("get_object")["Body"].read()
 
     def upload(self, file: Path) -> None:
         connection()[1].upload_file(str(file), self.bucket, self.key)
 
     def write_bytes(self, content: bytes) -> None:
-        self._call("put_object", Body=content)
+        self.call("put_object", Body=content)
 
     def unlink(self, missing_ok: bool = True) -> None:
-        self._call("delete_object")
-
-    @contextmanager
-    def lease(self) -> Iterator[None]:
-        """A lock between hosts, by a conditional write. A dead holder's lapses after `LEASE`."""
-        while True:
-            try:
-                self._call("put_object", Body=b"", IfNoneMatch="*")
-                break
-            except connection()[1].exceptions.ClientError as error:
-                if error.response["ResponseMetadata"]["HTTPStatusCode"] not in (409, 412):
-                    raise
-            if (held := self.head()) and datetime.now(UTC) - held["LastModified"] > LEASE:
-                self.unlink()
-            time.sleep(0.5)
-        try:
-            yield
-        finally:
-            self.unlink()
+        self.call("delete_object")
 
 
-def object_store_options() -> dict[str, str]:
+def object_store_options(bucket: str) -> dict[str, str]:
     """What boto3 resolved, so that a Rust library looks for no credentials of its own."""
     frozen = keys()
     options = {
         "AWS_ACCESS_KEY_ID": frozen.access_key,
         "AWS_SECRET_ACCESS_KEY": frozen.secret_key,
         "AWS_SESSION_TOKEN": frozen.token,
-        "AWS_REGION": connection()[1].meta.region_name,
+        "AWS_REGION": region_of(bucket),
         "AWS_ENDPOINT_URL": custom_endpoint(),
         "AWS_ALLOW_HTTP": custom_endpoint() and "true",
     }

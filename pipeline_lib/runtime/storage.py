@@ -40,7 +40,7 @@ def for_arrow(where: AnyPath) -> tuple[str, pyarrow.fs.FileSystem]:
 
 
 def storage_options(where: AnyPath) -> dict[str, str] | None:
-    return object_store_options() if isinstance(where, S3Path) else None
+    return object_store_options(where.bucket) if isinstance(where, S3Path) else None
 
 
 def open_file(file: AnyPath) -> pa.NativeFile:

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
+from pipeline_lib.runtime import lease
 from pipeline_lib.runtime.engines import open_engine
 from pipeline_lib.runtime.engines.spark import s3a_settings
 from pipeline_lib.runtime.workspace import Workspace
@@ -95,7 +96,14 @@ def test_archives_delta_tables_and_fhir_on_s3(remote, s3, name):
     assert members_and_cases(local.build(study)["site"]) == expected
 
 
-def test_a_lease_keeps_a_second_holder_out(remote):
+@pytest.fixture
+def lock(remote, monkeypatch):
+    monkeypatch.setattr(lease, "LAPSE_SECONDS", 1.5)
+    monkeypatch.setattr(lease, "POLL_SECONDS", 0.02)
+    return Workspace(remote.workspace).root / "locks/registry"
+
+
+def test_a_lease_is_renewed_and_keeps_a_second_holder_out(remote, lock):
     workspace, order = Workspace(remote.workspace), []
 
     def second():
@@ -105,10 +113,31 @@ def test_a_lease_keeps_a_second_holder_out(remote):
     with workspace.locks.exclusive("registry"):
         waiting = threading.Thread(target=second)
         waiting.start()
-        time.sleep(1.5)
+        time.sleep(2.5 * lease.LAPSE_SECONDS)
         order.append("first")
     waiting.join()
-    assert order == ["first", "second"]
+    assert order == ["first", "second"] and not lock.is_file()
+
+
+def test_a_dead_holders_lease_goes_to_one_waiter_at_a_time(lock):
+    lock.write_bytes(b"")
+    holders = []
+
+    def hold(number):
+        with lease.Lease(lock):
+            holders.append(number)
+            time.sleep(0.1)
+            holders.append(number)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(hold, range(6)))
+    assert holders[::2] == holders[1::2] and len(holders) == 12
+
+
+def test_a_holder_whose_lease_was_taken_says_so_and_leaves_it(lock):
+    with pytest.raises(OSError, match="was taken over"), lease.Lease(lock):
+        lock.write_bytes(b"another's")
+    assert lock.read_bytes() == b"another's"
 
 
 def test_apache_spark_is_given_s3a_addresses(remote, s3):

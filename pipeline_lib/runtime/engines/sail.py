@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from pipeline_lib.runtime.engines.base import Engine
-from pipeline_lib.runtime.s3 import S3Path, connection, custom_endpoint
+from pipeline_lib.runtime.s3 import S3Path, custom_endpoint, region_of
 from pipeline_lib.runtime.storage import AnyPath, parquet_files, write_parquet
 
 # Servers that end with the process. Freeing one would wait for its query.
@@ -41,7 +41,7 @@ class SailEngine(Engine):
         os.environ.setdefault("SAIL_PARQUET__COMPRESSION", "snappy")
         if isinstance(self.workspace.root, S3Path):
             # Sail finds credentials as boto3 does, but not every way of naming the endpoint.
-            os.environ["AWS_REGION"] = connection()[1].meta.region_name
+            os.environ["AWS_REGION"] = region_of(self.workspace.root.bucket)
             if endpoint := custom_endpoint():
                 os.environ.update(
                     AWS_ENDPOINT_URL=endpoint, AWS_ENDPOINT=endpoint, AWS_ALLOW_HTTP="true"

@@ -13,7 +13,7 @@ from pyspark.sql import SparkSession
 from pipeline_lib.errors import InputError
 from pipeline_lib.runtime import workers
 from pipeline_lib.runtime.engines.base import Engine
-from pipeline_lib.runtime.s3 import S3Path, connection, custom_endpoint
+from pipeline_lib.runtime.s3 import S3Path, custom_endpoint, region_of
 from pipeline_lib.runtime.storage import AnyPath
 from pipeline_lib.runtime.workers import CORES
 from pipeline_lib.runtime.workspace import Workspace
@@ -97,7 +97,7 @@ def s3a_settings(root: AnyPath) -> dict[str, str]:
         return {}
     chain = "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
     settings = {
-        "endpoint.region": connection()[1].meta.region_name,
+        "endpoint.region": region_of(root.bucket),
         "aws.credentials.provider": chain,
     }
     if endpoint := custom_endpoint():
