@@ -42,6 +42,8 @@ def further_tables(population: IngestedPopulation, cohort: Table) -> dict[str, T
         return {}
     if days:
         log.info("  further index dates to train on: %s", ", ".join(map(str, days)))
+    if further.summary["has_prevalent"]:
+        log.info("  prevalent patients are trained on too")
     features = FeatureStage(study, engine, further, population.ingested, Span()).inputs()
     # A column may well begin after these dates.
     features = {name: replace(table, summary={}) for name, table in features.items()}
