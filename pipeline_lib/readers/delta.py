@@ -7,9 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.readers.archives import ZipPath
 from pipeline_lib.readers.reader import FileReader, Rows
-from pipeline_lib.runtime.storage import storage_options
+from pipeline_lib.runtime.storage import AnyPath, storage_options
 
 
 class DeltaReader(FileReader):
@@ -18,7 +17,7 @@ class DeltaReader(FileReader):
         from deltalake import DeltaTable
         from deltalake.exceptions import DeltaError
 
-        assert not isinstance(self.file, ZipPath)
+        assert isinstance(self.file, AnyPath)
         options = storage_options(self.file)
         try:
             yield DeltaTable(self.file.parent.as_uri(), storage_options=options)

@@ -7,19 +7,24 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from pipeline_lib.readers.archives import ZipPath
+from pipeline_lib.readers.databases.paths import DatabasePath
+from pipeline_lib.runtime.digests import Stored
 from pipeline_lib.runtime.storage import AnyPath, open_file, sizes
 
-File = AnyPath | ZipPath
+File = AnyPath | ZipPath | DatabasePath
 COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 JSON_LINES = (".jsonl", ".ndjson")
 DELIMITED = (".csv", ".tsv", ".txt", ".psv")
 PARQUET = (".parquet", ".pq")
 # Among a source's files, a Delta table is represented by its log.
 DELTA_LOG = "_delta_log"
+IN_DATABASE = "table"
 
 
 def suffix_of(file: File) -> str:
     """`.csv` for `Claims.CSV.gz`."""
+    if isinstance(file, DatabasePath):
+        return IN_DATABASE
     if file.name == DELTA_LOG:
         return DELTA_LOG
     name = Path(file.name.lower())
@@ -27,7 +32,7 @@ def suffix_of(file: File) -> str:
 
 
 def open_bytes(file: File) -> pa.NativeFile:
-    stored = file.stream() if isinstance(file, ZipPath) else open_file(file)
+    stored = open_file(file) if isinstance(file, AnyPath) else file.stream()
     return pa.input_stream(stored, compression=COMPRESSED.get(file.suffix.lower()))
 
 
@@ -36,14 +41,23 @@ def open_text(file: File, encoding: str) -> io.TextIOWrapper:
 
 
 def open_seekable(file: File) -> pa.NativeFile:
-    return pa.BufferReader(file.read_bytes()) if isinstance(file, ZipPath) else open_file(file)
+    return open_file(file) if isinstance(file, AnyPath) else pa.BufferReader(file.read_bytes())
 
 
-def stored_files(file: File) -> list[AnyPath]:
+def stored_files(file: File) -> list[Stored]:
     """The files whose bytes decide what this one holds."""
+    if isinstance(file, DatabasePath):
+        return file.database.stored(file.relation)
     if isinstance(file, ZipPath):
         return [file.archive]
     return [file / name for name in sorted(sizes(file))] if file.name == DELTA_LOG else [file]
+
+
+def name_inside(file: File) -> str | None:
+    """Which part of its stored files it is."""
+    if isinstance(file, DatabasePath):
+        return file.relation
+    return file.member if isinstance(file, ZipPath) else None
 
 
 def partition_of(file: File) -> dict[str, str]:

@@ -11,11 +11,13 @@ import pyarrow as pa
 
 from pipeline_lib.errors import InputError, RowError
 from pipeline_lib.readers.columns import ColumnSpec
+from pipeline_lib.readers.databases.reader import DatabaseReader
 from pipeline_lib.readers.delimited import BLOCK_BYTES, DelimitedReader
 from pipeline_lib.readers.delta import DeltaReader
 from pipeline_lib.readers.files import (
     DELIMITED,
     DELTA_LOG,
+    IN_DATABASE,
     JSON_LINES,
     PARQUET,
     File,
@@ -38,7 +40,7 @@ READERS: dict[str, type[FileReader]] = {
 
 
 def open_reader(file: File, column_spec: ColumnSpec, encoding: str) -> FileReader:
-    reader = (READERS | {DELTA_LOG: DeltaReader}).get(suffix_of(file))
+    reader = (READERS | {DELTA_LOG: DeltaReader, IN_DATABASE: DatabaseReader}).get(suffix_of(file))
     if reader is None:
         raise InputError(
             f"{file}: cannot read this kind of file. Use one of {', '.join(READERS)}, "

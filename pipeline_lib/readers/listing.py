@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.readers.archives import ZipPath
+from pipeline_lib.readers.databases.paths import DatabasePath, in_database
 from pipeline_lib.readers.files import COMPRESSED, DELTA_LOG, PARQUET, File, suffix_of
 from pipeline_lib.runtime.storage import AnyPath, as_path
 
@@ -46,6 +47,8 @@ def list_files(
     for location in map(locate, locations):
         search = _Search(has_columns)
         search.add_location(location)
+        if not search.files and isinstance(location, DatabasePath):
+            raise location.not_found()
         if not search.files:
             cause = "holds no data files" if location.is_dir() else "matches no file"
             raise InputError(f"{location} {cause}. Relative paths start at the study file.")
@@ -55,10 +58,25 @@ def list_files(
     return Listing(sorted(files, key=str), {k: v for k, v in left_out.items() if k not in read})
 
 
+def queried(locations: Sequence[str], query: str) -> Listing:
+    """The same query, of each database."""
+    files: list[File] = []
+    for database in map(locate, locations):
+        if not isinstance(database, DatabasePath) or database.names:
+            raise InputError(
+                f"With a `query`, the path must be a database, and {database} is none. "
+                "For SQL over files, write `select`."
+            )
+        files.append(replace(database, query=query))
+    return Listing(files)
+
+
 def locate(location: str | File) -> File:
-    """A path may lead into a zip file."""
-    if isinstance(location, ZipPath):
+    """A path may lead into a zip file or a database."""
+    if isinstance(location, ZipPath | DatabasePath):
         return location
+    if table := in_database(str(location)):
+        return table
     if inside := re.fullmatch(r"(?is)(.*?\.zip)(?:/(.*))?", str(location)):
         archive = as_path(inside[1])
         if archive.is_file():
@@ -90,6 +108,8 @@ def is_housekeeping(entry: File) -> bool:
 def export_folder(location: str) -> File:
     """The folder of an export, below the one that an archive often wraps around it."""
     folder = locate(location)
+    if isinstance(folder, DatabasePath) and not folder.is_dir():
+        raise folder.not_found()
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Relative paths start at the study file.")
     inside = {
@@ -117,12 +137,14 @@ class _Search(Listing):
             for match, is_folder in self._matches(location).items():
                 self._add(match, is_folder)
         parquet = [file for file in self.files if suffix_of(file) in PARQUET]
-        for folder in {file.parent for file in parquet if not isinstance(file, ZipPath)}:
+        for folder in {file.parent for file in parquet if isinstance(file, AnyPath)}:
             if folder == location or not str(folder).startswith(f"{location}/"):
                 _require_no_log_above(folder)
 
     def _add(self, entry: File, is_folder: bool) -> None:
-        if is_housekeeping(entry):
+        if isinstance(entry, DatabasePath):
+            self.files.append(entry)
+        elif is_housekeeping(entry):
             self.left_out[str(entry)] = HOUSEKEEPING
         elif is_folder:
             self._add_folder(entry)

@@ -11,19 +11,12 @@ import pyarrow.compute as pc
 
 from pipeline_lib.errors import InputError, RowError
 from pipeline_lib.readers.columns import ColumnSpec, plain
+from pipeline_lib.readers.databases.embedded import SEALED
 from pipeline_lib.readers.files import File
 from pipeline_lib.readers.formats import open_reader, reading
 from pipeline_lib.readers.reader import BATCH_ROWS, FileReader, Rows
 from pipeline_lib.readers.values import as_line
 
-# The query sees only what it is handed, and puts no patient's row into a temporary folder.
-_SEALED = {
-    "enable_external_access": False,
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "python_enable_replacements": False,
-    "temp_directory": "",
-}
 _FILTERS = r"(?i)\b(where|group\s+by|distinct|qualify|pivot|semi|anti|except|intersect)\b"
 
 
@@ -69,7 +62,7 @@ class QueryReader(FileReader):
         import duckdb
 
         try:
-            with duckdb.connect(config=_SEALED) as database:  # type: ignore[arg-type]
+            with duckdb.connect(config=SEALED) as database:
                 database.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
                 kinds = [statement.type for statement in database.extract_statements(self.sql)]
                 if kinds != [duckdb.StatementType.SELECT]:

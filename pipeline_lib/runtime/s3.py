@@ -129,6 +129,9 @@ class S3Path:
                 raise
             return None
 
+    def digest(self) -> str:
+        return (self.head() or {}).get("ETag", "")
+
     def is_file(self) -> bool:
         return self.head() is not None
 

@@ -11,7 +11,7 @@ from pyarrow.dataset import Dataset
 from pipeline_lib.readers.columns import ColumnSpec
 from pipeline_lib.readers.files import DELIMITED, PARQUET, File, partition_of, suffix_of
 from pipeline_lib.readers.formats import has_columns, open_reader
-from pipeline_lib.readers.listing import list_files
+from pipeline_lib.readers.listing import list_files, queried
 from pipeline_lib.readers.query import QueryReader, named_in
 from pipeline_lib.readers.reader import FileReader, Rows
 from pipeline_lib.sources.validation import TableSpec
@@ -89,7 +89,9 @@ def listed_files(
     """The files that a study names for one table. In a `select`, they go by the table's name."""
     in_files = named_in(layout.select, column_spec) if layout.select else column_spec
     listings = {
-        name: list_files(locations, partial(has_columns, in_files, encoding))
+        name: queried(locations, layout.query)
+        if layout.query and name == table
+        else list_files(locations, partial(has_columns, in_files, encoding))
         for name, locations in ({table: paths} | layout.tables).items()
     }
     tables = {name: listing.files for name, listing in listings.items()}

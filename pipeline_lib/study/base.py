@@ -36,6 +36,7 @@ class Layout(Settings):
     """How to get one table out of files that are not simply its rows."""
 
     worksheets: OneOrMore[str] | None = None
+    query: str | None = None  # SQL that the database at the path runs itself
     # SQL over the files, and over the further `tables` by their names.
     select: str | None = None
     tables: dict[Name, OneOrMore[Location]] = Field(default_factory=dict)
@@ -256,7 +257,7 @@ class BaseStudy(Settings):
                 return list(map(stripped, value))
             return "withheld" if is_location(value) else value
 
-        of_files = dict.fromkeys(["select", "tables", "worksheets"], True)
+        of_files = dict.fromkeys(["query", "select", "tables", "worksheets"], True)
         tables = dict.fromkeys(["patients", "enrolment", "cohort", "dated_columns"], of_files)
         population = of_files | tables | {"events": {"__all__": of_files}, "label_map": True}
         private: Any = {"populations": {"__all__": population}, "design": {"cohort": of_files}}

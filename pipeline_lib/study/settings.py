@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 T = TypeVar("T")
+_S3, POSTGRES = ("s3://", "s3a://"), ("postgresql://", "postgres://")
 
 
 def as_list(value: Any) -> Any:
@@ -29,10 +30,18 @@ def is_stored(info: ValidationInfo) -> bool:
 
 
 def absolute_path(path: str, info: ValidationInfo) -> str:
-    if path.startswith(("s3://", "s3a://")):
+    if path.startswith(_S3):
+        return path
+    # No message repeats an address, which may hold a password.
+    if path.startswith(POSTGRES):
+        if not re.fullmatch(r"\w+://([^:@/?]+@)?[^@/?]*/[^@/?][^@?]*", path):
+            raise ValueError(
+                "write postgresql://user@host:port/database, and then any /schema/table. The "
+                "password goes in PGPASSWORD, and options in variables such as PGSSLMODE"
+            )
         return path
     if "://" in path:
-        raise ValueError(f"'{path}' must be a local path or start with s3://")
+        raise ValueError("a path must be local, or start with s3:// or postgresql://")
     folder = (info.context or {}).get("folder", Path.cwd())
     return os.path.normpath(folder / Path(path).expanduser())
 
@@ -40,7 +49,7 @@ def absolute_path(path: str, info: ValidationInfo) -> str:
 def is_location(value: Any) -> bool:
     """In a study that has been read, every path is absolute."""
     return isinstance(value, str) and (
-        Path(value).is_absolute() or value.startswith(("s3://", "s3a://"))
+        Path(value).is_absolute() or value.startswith(_S3 + POSTGRES)
     )
 
 

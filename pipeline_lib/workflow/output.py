@@ -15,7 +15,7 @@ from pipeline_lib.readers.files import stored_files
 from pipeline_lib.readers.listing import list_files
 from pipeline_lib.readers.values import as_plain_text
 from pipeline_lib.runtime.storage import AnyPath, as_path, open_file, parquet_files, replacing
-from pipeline_lib.study.settings import is_location
+from pipeline_lib.study.settings import POSTGRES, is_location
 
 SCORE_FILES = (".parquet", ".csv", "")
 
@@ -41,7 +41,7 @@ def _files_at(locations: list[str]) -> Iterator[AnyPath]:
     for location in locations:
         with suppress(InputError):  # another population's files need not be here
             for file in list_files([location]).files:
-                yield from stored_files(file)
+                yield from (one for one in stored_files(file) if isinstance(one, AnyPath))
 
 
 def _real(where: AnyPath) -> str:
@@ -52,7 +52,7 @@ def _paths_in(settings: Any) -> Iterator[str]:
     if isinstance(settings, dict | list):
         for value in settings.values() if isinstance(settings, dict) else settings:
             yield from _paths_in(value)
-    elif is_location(settings):
+    elif is_location(settings) and not settings.startswith(POSTGRES):
         yield settings
 
 

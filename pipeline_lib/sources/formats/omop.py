@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.readers.columns import ColumnSpec
+from pipeline_lib.readers.databases.paths import DatabasePath
 from pipeline_lib.readers.files import File, stored_files
 from pipeline_lib.readers.formats import has_columns
 from pipeline_lib.readers.listing import entries, export_folder, is_housekeeping, list_files
@@ -71,6 +72,9 @@ class _Export:
         """A table's own name with part numbers, or any other that holds it and has its columns."""
         own = re.compile(rf"{table}([._-](part)?[._-]?\d+)*(\.\w+)*", re.IGNORECASE)
         held = re.compile(rf"(?<![a-z]){table.replace('_', '[_ -]?')}(?![a-z])", re.IGNORECASE)
+        # A schema may well hold `person_old` or a view, with the same rows over again.
+        if isinstance(self.folder, DatabasePath):
+            own = held = re.compile(f"^{table}$", re.IGNORECASE)
         found = [
             entry
             for entry in self.unclaimed

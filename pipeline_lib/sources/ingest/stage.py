@@ -12,8 +12,7 @@ from functools import partial
 from os.path import commonprefix
 
 from pipeline_lib.privacy import masked_count
-from pipeline_lib.readers.archives import ZipPath
-from pipeline_lib.readers.files import stored_files
+from pipeline_lib.readers.files import name_inside, stored_files
 from pipeline_lib.runtime import workers
 from pipeline_lib.runtime.digests import Snapshot
 from pipeline_lib.runtime.engines import Engine
@@ -73,8 +72,7 @@ def ingest(source: Source, engine: Engine) -> Table:
     stored = list(dict.fromkeys(one for file in source.files for one in stored_files(file)))
     snapshot = Snapshot(stored, engine.workspace)
     files = [
-        [isinstance(file, ZipPath) and file.member, *map(snapshot.digests.get, stored_files(file))]
-        for file in source.files
+        [name_inside(file), *map(snapshot.digests.get, stored_files(file))] for file in source.files
     ]
     table = publish_table(engine.workspace, spec.name, [files, source.settings, reading], write)
     log.info("  %s", quality_line(table.name, table.summary))

@@ -1,0 +1,1 @@
+"""Tables in PostgreSQL, DuckDB and SQLite, found by path and read like files."""
