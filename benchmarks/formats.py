@@ -2,13 +2,16 @@
 
 import json
 import shutil
+import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import numpy as np
 import openpyxl
 import pyarrow as pa
@@ -70,6 +73,18 @@ def write_csv(data: Path, folder: Path, suffix: str = ".csv") -> None:
     for name in ("patients", "events"):
         with pa.output_stream(folder / f"{name}{suffix}") as stream:
             pyarrow.csv.write_csv(pq.read_table(data / name), stream)
+
+
+def write_duckdb(data: Path, folder: Path) -> None:
+    with duckdb.connect(folder / "records.duckdb") as database:
+        for name in ("patients", "events"):
+            database.from_arrow(pq.read_table(data / name)).create(name)
+
+
+def write_sqlite(data: Path, folder: Path) -> None:
+    with closing(sqlite3.connect(folder / "records.sqlite")) as database:
+        for name in ("patients", "events"):
+            pq.read_table(data / name).to_pandas().astype("string").to_sql(name, database)
 
 
 def write_zip(data: Path, folder: Path) -> None:
@@ -186,7 +201,7 @@ def write_bundles(data: Path, folder: Path) -> None:
             _write_lines(folder / f"{patient}.json", [{"resourceType": "Bundle", "entry": own}])
 
 
-# The writer, the tables' suffix or else the format's name, and whether it is timed when large.
+# The writer; the tables' suffix, their database or the format; and whether it is timed when large.
 FORMATS = {
     "Parquet, rows shuffled": (write_shuffled, ".parquet", True),
     "CSV": (write_csv, ".csv", True),
@@ -194,8 +209,10 @@ FORMATS = {
     "CSV, zipped": (write_zip, ".zip", True),
     "CSV, joined by a `select`": (write_visits, ".csv", True),
     "Delta": (write_delta, ".delta", True),
+    "DuckDB": (write_duckdb, "records.duckdb", True),
     "MEDS": (write_meds, "meds", True),
     "OMOP, as CSV": (write_omop, "omop", True),
+    "SQLite": (write_sqlite, "records.sqlite", False),
     "JSON Lines": (write_json_lines, ".jsonl", False),
     "FHIR, bulk": (write_fhir, "fhir", False),
     "FHIR, a bundle for each patient": (write_bundles, "fhir", False),
@@ -224,6 +241,8 @@ def formats(bench: Bench) -> Iterator[Timing]:
             where = {"format": form, "path": folder}
             if form.startswith("."):
                 where = {table: folder / f"{table}{form}" for table in ("patients", "events")}
+            if form.startswith("records."):
+                where = {table: folder / form / table for table in ("patients", "events")}
             if write is write_visits:
                 visits = {"visits": folder / "visits.csv"}
                 where["events"] = {"path": where["events"], "tables": visits, "select": JOIN}
