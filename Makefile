@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 SERVICES ?= .services
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
@@ -31,13 +31,13 @@ install: .venv/base-installed
 install-dev: .venv/dev-installed
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit("Cohortline needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	@command -v $(PYTHON) >/dev/null || { echo "This needs $(PYTHON). See Start in README.md."; exit 1; }
 	$(PYTHON) -m venv .venv
 
-.venv/base-installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/base-installed: pyproject.toml requirements.txt constraints.txt | $(BIN)/python
 	$(INSTALL) .
 	@touch $@
 
-.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/dev-installed: pyproject.toml requirements.txt constraints.txt | $(BIN)/python
 	$(INSTALL) ".[spark,airflow,jieba,postgres,dev]"
 	@touch $@ .venv/base-installed

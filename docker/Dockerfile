@@ -1,18 +1,19 @@
 # One image for Airflow, Spark and MLflow, so that drivers and workers have the same code.
 # Build from the repository's root, with --target cpu or --target cuda.
-FROM python:3.11-slim-bookworm AS base
+FROM python:3.14-slim-trixie AS base
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends openjdk-17-jre-headless libgomp1 procps \
+    && apt-get install --yes --no-install-recommends openjdk-25-jre-headless g++ libgomp1 procps \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home cohortline \
     && install --directory --owner cohortline /workspace /airflow
 ENV PIP_NO_CACHE_DIR=1 \
     PIP_CONSTRAINT=/opt/cohortline/constraints.txt \
-    SPARK_HOME=/usr/local/lib/python3.11/site-packages/pyspark \
+    SPARK_HOME=/usr/local/lib/python3.14/site-packages/pyspark \
     AIRFLOW_HOME=/airflow \
     MLFLOW_DISABLE_TELEMETRY=true
 WORKDIR /opt/cohortline
-COPY constraints.txt pyproject.toml setup.py README.md ./
+COPY constraints.txt pyproject.toml requirements.txt setup.py README.md ./
+COPY tools tools
 COPY cohortline cohortline
 COPY pipeline_lib pipeline_lib
 COPY dags dags

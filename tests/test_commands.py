@@ -23,7 +23,7 @@ def demo(tmp_path_factory):
     source, site = project.folder / "source", project.folder / "site"
     for package in ("cohortline", "pipeline_lib"):
         shutil.copytree(ROOT / package, source / package)
-    for name in ("pyproject.toml", "setup.py", "README.md"):
+    for name in ("pyproject.toml", "requirements.txt", "setup.py", "README.md"):
         shutil.copy(ROOT / name, source)
     install = ["install", "--quiet", "--no-deps", "--target", site, source]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)

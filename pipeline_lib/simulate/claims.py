@@ -75,8 +75,8 @@ def claims(ids: pa.Array, lives: Lives, setting: Setting, rng: np.random.Generat
             record_all(
                 ill[~known], condition.prodrome, (0.5 + 1.5 * progress) * setting.thoroughness
             )
-            record(ill[~known], RULE_OUT, variants[0])
-            record(every_visit, STRAY, variants[0])
+            record(ill[~known], RULE_OUT, int(variants[0]))
+            record(every_visit, STRAY, int(variants[0]))
 
     visit, concept = map(np.concatenate, zip(*recorded, strict=True))
     days = days_of(when)

@@ -76,7 +76,7 @@ def _cliff(rates: np.ndarray, thin: np.ndarray, share: float) -> int:
             continue
         dip = np.arange(month, end)
         first = dip[:LONGEST_TAPER]
-        expected = np.array([_in_season(rates, at, level, dip) for at in first])
+        expected = np.array([_in_season(rates, at, level, dip) for at in first.tolist()])
         fallen = np.median(rates[first]) < share * np.median(expected)
         stays_low = np.quantile(rates[dip], 0.8) < 2 * share * level
         if fallen and stays_low and _beyond_noise(rates[first], expected, before):

@@ -52,7 +52,7 @@ def _top_features(
     order = [t for t in np.argsort(-totals, kind="stable") if holders[t] > SMALL_COUNT]
     return [
         [feature_name(predictor.encoder, at)[:56], f"{np.exp(totals[at] / holders[at]):.2f}"]
-        for at in order[:10]
+        for at in map(int, order[:10])
     ]
 
 

@@ -139,7 +139,7 @@ def _shifts(results: OnsetResults, assessment: Assessment[Histories]) -> list[li
     shifts = (after - before) / spread
     order = [
         at
-        for at in np.argsort(-abs(shifts))
+        for at in np.argsort(-abs(shifts)).tolist()
         if at >= encoder.demographics and not is_small_count(holders[at])
     ]
     return [
