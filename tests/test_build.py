@@ -173,7 +173,7 @@ def test_many_small_files_give_few_parts_and_the_same_rows(project):
 
 
 def test_one_patient_with_a_million_events(project):
-    days = np.datetime64("2016-01-01") + np.arange(1_000_000) % 366
+    days = np.datetime64("2016-01-01") + (np.arange(1_000_000) % 366).astype("m8[D]")
     events = {"date": days, "code": np.arange(1_000_000) % 7}
     events |= {"patient_id": pa.repeat("a", len(days)), "system": pa.repeat("CPT4", len(days))}
     pq.write_table(pa.table(events), project.folder / "events.parquet")

@@ -71,6 +71,12 @@ def _s3_failure() -> Exception | None:
     return None
 
 
+def _skip_last_collection() -> None:
+    # Torch's optimisers import Triton, which prints whatever was not collected as a leak.
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 @contextmanager
 def console() -> Iterator[None]:
     """Progress goes to standard error. Bad input ends in one message, with no traceback."""
@@ -80,7 +86,7 @@ def console() -> Iterator[None]:
     log.addHandler(handler)
     # Imports make millions of objects that live on, which the collector would keep visiting.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     # As an exception, so that the run is marked killed and drafts are removed.
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:

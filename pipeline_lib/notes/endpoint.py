@@ -32,7 +32,7 @@ class NotesEndpoint(Endpoint):
         sections = like.text_columns
         if raw.columns.intersection(sections).empty:
             raise InputError(f"The input needs at least one of the columns {', '.join(sections)}.")
-        cells = raw.reindex(columns=sections).astype("string")
+        cells = raw.reindex(columns=sections).astype("string[python]")
         texts = record_text(
             {name: pa.array(cells[name], "str") for name in sections}, like.headings
         )

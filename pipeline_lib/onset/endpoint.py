@@ -175,7 +175,7 @@ class OnsetEndpoint(Endpoint):
 
 
 def _validator(raw: pd.DataFrame, own_columns: list[str]) -> RowValidator:
-    cells = raw.reindex(columns=[*EXAMPLE.columns, *own_columns]).astype("string")
+    cells = raw.reindex(columns=[*EXAMPLE.columns, *own_columns]).astype("string[python]")
     cells = cells.rename(columns={name: raw_name(name) for name in own_columns})
     columns = {name: pa.array(cells[name], pa.string()) for name in cells}
     columns["codings"] = codings((columns["system"], columns["code"]))

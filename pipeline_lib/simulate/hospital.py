@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from pipeline_lib.simulate.catalogue import Concepts, catalogue
 from pipeline_lib.simulate.drugs import every_few_months
-from pipeline_lib.simulate.patients import MONTHS, NEVER, Lives, days_of
+from pipeline_lib.simulate.patients import MONTHS, NEVER, ONE_DAY, Lives, days_of
 
 DAY = 1 / 30.44  # in months
 CODED = 0.8  # the chance that a stay records a known condition
@@ -43,7 +43,11 @@ def hospital_care(ids: pa.Array, lives: Lives, rng: np.random.Generator) -> pa.T
     days, nights = days_of(start)[episode], nights[episode]
     settings = pa.array(["emergency", "inpatient"]).take((nights > 0).astype(int))
     acute = table(
-        patient[episode], days, concept, setting=settings, end_date=pa.array(days + nights)
+        patient[episode],
+        days,
+        concept,
+        setting=settings,
+        end_date=pa.array(days + nights * ONE_DAY),
     )
 
     failed = lives.diagnosed[:, list(book.conditions).index("kidney_failure")]
@@ -86,7 +90,7 @@ def _episodes(lives: Lives, rng: np.random.Generator) -> Episodes:
         )
         # A stay that outlasts the records has not been billed yet.
         kept = lives.is_recorded(patient, start) & (
-            days_of(start) + nights < days_of(np.array(MONTHS))
+            days_of(start) + nights * ONE_DAY < days_of(np.array(MONTHS))
         )
         found.append((patient[kept], start[kept], nights[kept]))
     return Episodes(*map(np.concatenate, zip(*found, strict=True)))

@@ -68,7 +68,7 @@ def simulate_notes(size: int, clinic: str, colloquial: float, rng: np.random.Gen
         {
             "id": _join(prefix, number(np.arange(size))),
             "patient": _join(prefix, "child", number(rng.integers(2 * size + 1, size=size))),
-            "date": np.datetime64("2017-01-01") + rng.integers(730, size=size),
+            "date": np.datetime64("2017-01-01") + rng.integers(730, size=size).astype("m8[D]"),
             "age": _join(number(age), "岁"),
             "sex": pick(["男", "女"]),
             "chief_complaint": _join(listed(leading, symptoms, "", "不适"), days, "天"),

@@ -11,6 +11,7 @@ import numpy as np
 from pipeline_lib.simulate.catalogue import catalogue
 
 FIRST_MONTH = np.datetime64("2013-01")
+ONE_DAY, ONE_MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 MONTHS = 72
 NEVER = 10_000
 RACES = ["white", "black", "asian", "other"]
@@ -58,8 +59,10 @@ class Lives:
 
 def days_of(months: np.ndarray) -> np.ndarray:
     whole = np.floor(months).astype(int)
-    first, following = ((FIRST_MONTH + whole + step).astype("datetime64[D]") for step in (0, 1))
-    return first + ((months - whole) * (following - first).astype(int)).astype(int)
+    first, following = (
+        (FIRST_MONTH + (whole + step) * ONE_MONTH).astype("M8[D]") for step in (0, 1)
+    )
+    return first + ((months - whole) * (following - first).astype(int)).astype(int) * ONE_DAY
 
 
 def simulate_lives(size: int, setting: Setting, rng: np.random.Generator) -> Lives:

@@ -8,7 +8,15 @@ from pipeline_lib.simulate.claims import claims
 from pipeline_lib.simulate.drugs import dispensings
 from pipeline_lib.simulate.hospital import hospital_care
 from pipeline_lib.simulate.labs import lab_results
-from pipeline_lib.simulate.patients import MONTHS, RACES, Lives, Setting, days_of, simulate_lives
+from pipeline_lib.simulate.patients import (
+    MONTHS,
+    ONE_DAY,
+    RACES,
+    Lives,
+    Setting,
+    days_of,
+    simulate_lives,
+)
 
 EVENT_TABLES = ["events", "labs", "drugs", "hospital"]
 
@@ -42,6 +50,6 @@ def _enrolment(ids: pa.Array, lives: Lives) -> pa.Table:
     starts, ends = lives.enrolment.reshape(-1, 2).T
     patient = np.arange(len(ids)).repeat(2)
     first = days_of(starts)
-    last = np.minimum(days_of(ends) - 1, days_of(lives.death)[patient])
+    last = np.minimum(days_of(ends) - ONE_DAY, days_of(lives.death)[patient])
     periods = {"patient_id": ids.take(patient), "start_date": first, "end_date": last}
     return pa.table(periods).filter(first <= last)

@@ -40,7 +40,8 @@ class _Pyfunc:
         with _PREDICTING:
             frame = endpoint_for(self.predictor).predict(model_input)
         # A server writes the missing values of these types as null, and others as NaN.
-        return frame.convert_dtypes(convert_integer=False)
+        numbers = frame.select_dtypes("number")
+        return frame.astype({name: "Float64" if name in numbers else "string" for name in frame})
 
 
 def _is_in_spark_udf() -> bool:

@@ -40,7 +40,7 @@ class Texts:
         self.readings = [
             (
                 torch.tensor(offsets, device=device).long(),
-                torch.tensor(np.append(words, PADDING), device=device),
+                torch.tensor(np.append(words, np.int64(PADDING)), device=device),
             )
             for offsets, words in readings
         ]

@@ -127,9 +127,9 @@ def _thin(
     end: date,
 ) -> list[date]:
     """Judged on all events, on the diagnoses, and for holes on each large system as well."""
-    span = (np.datetime64(start, "D"), np.datetime64(end, "D") + 1)
-    months = np.arange(span[0].astype("M8[M]"), (span[1] - 1).astype("M8[M]") + 1)
-    lengths = np.diff(np.append(months, months[-1] + 1).astype("M8[D]").clip(*span)).astype(int)
+    span, month = np.array([start, end + DAY], "M8[D]"), np.timedelta64(1, "M")
+    months = np.arange(np.datetime64(start, "M"), np.datetime64(end, "M") + month)
+    lengths = np.diff(np.append(months, months[-1] + month).astype("M8[D]").clip(*span)).astype(int)
     judged, names = np.flatnonzero(lengths >= DAYS_TO_JUDGE), months.astype(str)
     if not len(judged):
         return []
