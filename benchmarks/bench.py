@@ -13,7 +13,7 @@ from benchmarks.measure import Cost, cohortline
 
 # Nothing was tuned on this seed.
 SEED = 2027
-PEERS = {"aces": ("es-aces==0.7.3", sys.executable), "pyhealth": ("pyhealth==2.1.0", None)}
+PEERS = {"aces": "es-aces==0.7.3", "pyhealth": "pyhealth==2.1.0"}
 
 
 @dataclass(frozen=True)
@@ -62,11 +62,11 @@ class Bench:
 
     def peer(self, name: str) -> Path:
         """The programs of an environment that holds this peer alone."""
-        home, (requirement, python) = self.folder / f"environments/{name}", PEERS[name]
+        home, requirement = self.folder / f"environments/{name}", PEERS[name]
         if not (home / requirement).exists():
-            if not shutil.which(python := python or self.python312):
+            if not shutil.which(self.python312):
                 sys.exit(f"{name} needs Python 3.12. Name one with --python312.")
-            subprocess.run([python, "-m", "venv", home], check=True)
+            subprocess.run([self.python312, "-m", "venv", home], check=True)
             subprocess.run([home / "bin/pip", "install", "--quiet", requirement], check=True)
             (home / requirement).touch()
         return home / "bin"

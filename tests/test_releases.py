@@ -42,7 +42,7 @@ def expected(release, study, what):
 
 
 def assert_same(ours, theirs):
-    ours, theirs = (frame.convert_dtypes(convert_integer=False) for frame in (ours, theirs))
+    ours, theirs = (frame.convert_dtypes() for frame in (ours, theirs))
     pd.testing.assert_frame_equal(ours, theirs, rtol=1e-4, atol=1e-6)
 
 

@@ -22,7 +22,7 @@ def coverage(shares, stated=None, as_of=None, season=0, phase=0, growth=1, seed=
     """Of 3,000 diagnoses a month at first, and `beside` them so many that are never missing."""
     years, months = np.arange(len(DAYS)) / 365.25, DAYS.strftime("%Y-%m")
     rates = 100 * (1 + season * np.cos(2 * np.pi * (years + phase))) * growth**years
-    rates *= np.where(DAYS.dayofweek < 5, 1.3, 0.25) * [shares.get(month, 1) for month in months]
+    rates *= np.where(DAYS.day_of_week < 5, 1.3, 0.25) * [shares.get(month, 1) for month in months]
     diagnoses = pd.Series(np.random.default_rng(seed).poisson(rates), DAYS.strftime("%Y-%m-%d"))
     systems = {"ICD10CM": diagnoses, "LOINC": diagnoses * 0 + beside // 30}
     by_month = {name: counts.groupby(months).sum().to_dict() for name, counts in systems.items()}
