@@ -1,6 +1,7 @@
 """Two Airflow DAGs for each study file: `retrain_<study>` and `score_<study>`."""
 
 import os
+import re
 import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -68,21 +69,33 @@ def start(path: Path) -> Step:
     return Step(task_id="start", **shell("train.py", "start", study=str(path), as_of=AS_OF))
 
 
-def data_step(name: str, population: str) -> BaseOperator:
-    task_id = f"{name}_{population}"
-    if DEPLOYMENT.engine == "embedded":
-        return Step(
-            task_id=task_id, **shell("data.py", name, population=population, engine="embedded")
-        )
-    options = COMMON | {"population": population}
+def driver_environment() -> dict[str, str]:
+    """In cluster deploy mode, a driver inherits nothing from the worker that submits it."""
+    # An archive is for the cluster's own Python. Without one, every node has ours.
+    python = os.environ.get("PYSPARK_PYTHON", "" if DEPLOYMENT.archive else sys.executable)
+    server = os.environ.get("MLFLOW_TRACKING_URI", "")
+    # These end up in logs and on Spark's pages, so an address that may hold a password stays here.
+    is_plain = re.fullmatch("https?://[^@?]+", server)
+    variables = {"PYSPARK_PYTHON": python, "MLFLOW_TRACKING_URI": server if is_plain else ""}
+    return {name: value for name, value in variables.items() if value}
+
+
+def data_step(name: str, population: str | None = None, **operator: Any) -> BaseOperator:
+    task_id = f"{name}_{population}" if population else name
+    options = {"population": population} if population else {}
+    if not DEPLOYMENT.submits_jobs:
+        job = shell("data.py", name, engine=DEPLOYMENT.engine, **options)
+        return Step(task_id=task_id, **job, **operator)
     return SparkSubmitOperator(
         task_id=task_id,
         name=f"cohortline-{task_id}",
         conn_id=DEPLOYMENT.spark_connection,
-        conf=dict(DEPLOYMENT.spark_conf),
+        conf=DEPLOYMENT.submit_conf,
         application=str(ROOT / "jobs/data.py"),
-        application_args=[name, *(f"--{key}={value}" for key, value in options.items())],
-        env_vars={"PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable)},
+        application_args=[name, *(f"--{key}={value}" for key, value in (COMMON | options).items())],
+        env_vars=driver_environment(),
+        durable=False,  # or YARN's cluster mode would need its REST address too
+        **operator,
     )
 
 
@@ -131,8 +144,8 @@ def study_dags(path: Path, study: Study) -> list[DAG]:
             *([Step(task_id=ENSEMBLE, **blend)] if ENSEMBLE in study.models else []),
             Step(task_id="evaluate", **shell("train.py", "evaluate", **DEVICE), **ON_GPU),
             step("register"),
-            # It also runs when nothing was trained, and is skipped unless the champion changes.
-            step("promote", trigger_rule="none_failed", outlets=[champion]),
+            data_step("gate", trigger_rule="none_failed"),  # also when nothing was trained
+            step("promote", outlets=[champion]),  # skipped unless the champion has changed
         )
 
     clock = timetable(study.schedule.score)

@@ -1,4 +1,4 @@
-"""For spark-submit: builds or scores one population."""
+"""For spark-submit: builds or scores one population, or runs the gate."""
 
 from pipeline_lib.commands.tasks import data_task
 

@@ -150,7 +150,11 @@ def test_clearing_an_old_promote_changes_and_announces_nothing(project, study):
         state.build(["p1"], engine)
     retrain = Retrain(state)
     retrain.prepare(), retrain.train("logistic"), retrain.evaluate(), retrain.register()
-    assert retrain.promote()
+    with engine:
+        retrain.gate(engine)
+    assert retrain.announce()
     run(project, study | {"seed": 1})
+    with engine:
+        retrain.gate(engine)
     assert subprocess.run([*job, "--run", "january", "promote"]).returncode == NOTHING_TO_DO
     assert project.aliases("onset") == {"champion": 2}

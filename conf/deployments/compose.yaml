@@ -1,3 +1,3 @@
-# For docker/compose.yaml. The workspace is a volume, since Apache Spark here has no S3A connector.
+# For docker/compose.yaml. The workspace is a volume, since the image has no S3A connector.
 studies: ../studies
 workspace: /workspace

@@ -122,6 +122,11 @@ def _parser() -> argparse.ArgumentParser:
         "export", "Write a cohort in the MEDS label schema.", study, population, engine
     )
     export.add_argument("--out", required=True, metavar="PATH", help="a .parquet file")
+    archive = command("archive", "Pack Cohortline and its libraries for a Spark cluster.")
+    archive.add_argument("--out", required=True, metavar="PATH", help="a .tar.gz file")
+    archive.add_argument("--python", help="of the cluster's version, if it is not this one's")
+    for flag, text in [("--add", "a further package"), ("--without", "one that the cluster has")]:
+        archive.add_argument(flag, action="append", default=[], metavar="PACKAGE", help=text)
     ui = command("ui", "Open MLflow's UI on loopback.")
     ui.add_argument("--port", type=count, default=5000)
     return parser
@@ -137,6 +142,10 @@ def _handler(command: str) -> Callable[[argparse.Namespace], Output]:
             from pipeline_lib.commands.ui import ui
 
             return ui
+        case "archive":
+            from pipeline_lib.commands.archive import archive
+
+            return archive
         case "demo" | "simulate":
             from pipeline_lib.commands.demo import COMMANDS
         case "promote" | "rollback" | "clean":

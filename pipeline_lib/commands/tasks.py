@@ -28,9 +28,9 @@ def _parser(description: str) -> argparse.ArgumentParser:
 
 
 def data_task() -> None:
-    parser = _parser("Build or score one population, in a run that has been started.")
-    parser.add_argument("step", choices=["build", "score"])
-    parser.add_argument("--population", required=True)
+    parser = _parser("Take one of the steps that need an engine, in a run that has been started.")
+    parser.add_argument("step", choices=["build", "gate", "score"])
+    parser.add_argument("--population", help="for build and score")
     parser.add_argument("--engine", default="spark")
     with console():
         options = parser.parse_args()
@@ -38,6 +38,10 @@ def data_task() -> None:
         with open_engine(options.engine, options.workspace) as engine:
             if options.step == "build":
                 return state.build([population], engine)
+            if options.step == "gate":
+                from pipeline_lib.workflow.retrain import Retrain
+
+                return Retrain(state).gate(engine)
             from pipeline_lib.workflow.score import score_population
 
             version = str(state.load("version"))
@@ -76,7 +80,7 @@ def _retrain_step(state: RunState, options: argparse.Namespace) -> str | None:
         "prepare": retrain.prepare,
         "evaluate": retrain.evaluate,
         "register": retrain.register,
-        "promote": retrain.promote,
+        "promote": retrain.announce,
     }
     if steps[options.step]() is False:
         return None

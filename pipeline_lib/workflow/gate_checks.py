@@ -13,7 +13,8 @@ from pipeline_lib.evaluation.gate import Check
 from pipeline_lib.evaluation.metrics import Scores
 from pipeline_lib.interfaces.evaluator import Evaluator
 from pipeline_lib.kinds.stages import evaluator_for
-from pipeline_lib.runtime.engines import Engine, embedded_engine
+from pipeline_lib.runtime.arrow_frames import to_arrow
+from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.training.splits import split_of
 from pipeline_lib.workflow.run_state import RunState
@@ -23,6 +24,7 @@ from pipeline_lib.workflow.run_state import RunState
 class GateChecks:
     state: RunState
     new: Predictor
+    engine: Engine
 
     @cached_property
     def _evaluator(self) -> Evaluator:
@@ -63,44 +65,41 @@ class GateChecks:
             return Check(False, f"the champion is a model of kind {champion.study.kind}")
         if difference := champion.study.other_question(study):
             return Check(True, f"the champion predicts {difference}, and so is no rival")
-        with embedded_engine(self.state.workspace) as engine:
-            for at, population in enumerate(study.evaluated_populations):
-                if unread := champion.study.columns_unread_by(study, population):
-                    return Check(
-                        False,
-                        f"the champion reads the column {unread[0]} and the study does not, so "
-                        "they cannot be compared; `cohortline promote` decides by hand",
-                    )
-                tested, ours = self._scored(population) if at else self._first_set
-                if population in (study.development, champion.study.development):
-                    unseen = self._is_new_to(champion, population, tested, engine)
-                    tested, ours = tested.where(unseen), ours.take(unseen)
-                if gate.cases_in(tested) < max(study.promotion.min_cases, 1):
-                    continue
-                theirs = evaluator_for(champion).reencode(
-                    tested.rows, self.state.tables[population], engine
+        for at, population in enumerate(study.evaluated_populations):
+            if unread := champion.study.columns_unread_by(study, population):
+                return Check(
+                    False,
+                    f"the champion reads the column {unread[0]} and the study does not, so "
+                    "they cannot be compared; `cohortline promote` decides by hand",
                 )
-                scores = {
-                    gate.CHALLENGER: ours,
-                    gate.CHAMPION: champion.scores(theirs),
-                }
-                return gate.no_worse(
-                    Assessment(tested, scores, study.bootstrap, study.seed),
-                    study.evaluation_key(population),
-                    study.HEADLINE[0],
-                    study.promotion.tolerance,
-                )
+            tested, ours = self._scored(population) if at else self._first_set
+            if population in (study.development, champion.study.development):
+                unseen = self._is_new_to(champion, population, tested)
+                tested, ours = tested.where(unseen), ours.take(unseen)
+            if gate.cases_in(tested) < max(study.promotion.min_cases, 1):
+                continue
+            theirs = evaluator_for(champion).reencode(
+                tested.rows, self.state.tables[population], self.engine
+            )
+            scores = {
+                gate.CHALLENGER: ours,
+                gate.CHAMPION: champion.scores(theirs),
+            }
+            return gate.no_worse(
+                Assessment(tested, scores, study.bootstrap, study.seed),
+                study.evaluation_key(population),
+                study.HEADLINE[0],
+                study.promotion.tolerance,
+            )
         return Check(False, "too few cases are new to both it and the champion to compare them")
 
-    def _is_new_to(
-        self, champion: Predictor, population: str, tested: EvaluationSet, engine: Engine
-    ) -> np.ndarray:
+    def _is_new_to(self, champion: Predictor, population: str, tested: EvaluationSet) -> np.ndarray:
         study, split = self.state.study, champion.study.split
         if population == study.development and split.membership == study.split.membership:
             return np.ones(len(tested.rows), bool)
         keys = pa.table(
             {"key": self._evaluator.split_keys(tested.rows), "row": range(len(tested.rows))}
         )
-        frame = engine.frame(keys)
-        rows = frame.where(split_of(F.col("key"), split, "development") == "test").toArrow()["row"]
+        frame = self.engine.frame(keys)
+        rows = to_arrow(frame.where(split_of(F.col("key"), split, "development") == "test"))["row"]
         return np.isin(np.arange(len(keys)), rows)

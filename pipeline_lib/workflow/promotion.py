@@ -7,6 +7,7 @@ from typing import Any
 from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation import gate
 from pipeline_lib.evaluation.gate import Check
+from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.tracking.registry import (
     AS_OF,
     CHALLENGER,
@@ -25,7 +26,7 @@ PROMOTED, REPLACED, ROLLED_BACK = "promoted", "replaced", "rolled back"
 
 
 def decide(
-    state: RunState, registry: Registry, number: int, metrics: dict
+    state: RunState, registry: Registry, number: int, metrics: dict, engine: Engine
 ) -> tuple[dict[str, Any], bool]:
     """The decision, and whether this call made it.
 
@@ -51,7 +52,7 @@ def decide(
 
         # After a kill between the move and the note, the version is the champion already.
         incumbent = tags.get(SUCCEEDED) if champion == number else champion
-        checks = _measured_checks(state, registry, number, incumbent)
+        checks = _measured_checks(state, registry, number, incumbent, engine)
         # A version that was registered by hand in MLflow has no as-of date.
         if incumbent and as_of < (theirs := registry.find(incumbent).tags.get(AS_OF, "")):
             # A backfill is judged on the patients of its own day, which says little about today's.
@@ -78,12 +79,12 @@ def reasons(decision: dict[str, Any]) -> list[str]:
 
 
 def _measured_checks(
-    state: RunState, registry: Registry, number: int, incumbent: int | str | None
+    state: RunState, registry: Registry, number: int, incumbent: int | str | None, engine: Engine
 ) -> list[Check]:
     if not state.study.evaluated_populations:
         return [Check(False, "there is no test split and no external population to judge it on")]
     with registry.predictor(registry.find(number)) as new:
-        gate_checks = GateChecks(state, new)
+        gate_checks = GateChecks(state, new, engine)
         if not incumbent:
             return gate_checks.alone()
         with registry.predictor(registry.find(incumbent)) as champion:

@@ -1,4 +1,4 @@
-"""From built tables to a champion: prepare, train, evaluate, register and promote.
+"""From built tables to a champion: prepare, train, evaluate, register and gate.
 
 `run` takes these steps in one process, and a DAG takes each in a task. Each can be repeated.
 """
@@ -46,7 +46,8 @@ def run_study(study: Study, engine: Engine, as_of: date | None) -> dict[str, Any
                 retrain.train(model)
             retrain.evaluate()
             retrain.register()
-        retrain.promote()
+        with engine:
+            retrain.gate(engine)
     return state.load("result")
 
 
@@ -206,23 +207,30 @@ class Retrain:
             version = self.registry.register(scratch / "predictor", run_id, tags)
             self.state.save("version", int(version.version))
 
-    def promote(self) -> bool:
-        """True if this retrain has given the study a new champion."""
+    def gate(self, engine: Engine) -> None:
+        """Judges the version, and moves the aliases. The engine builds the champion's features."""
         if self.state.has("result"):  # the task was cleared, perhaps long after
-            return False
+            return
         number = self.state.load("version")
         run_id = self.registry.find(number).tags[STUDY_RUN]
         with self.state.workspace.local_scratch() as scratch:
             self.tracker.client.download_artifacts(run_id, RESULT, str(scratch))
             result = read_json(scratch / RESULT)
         metrics = result["metrics"][result["best"]]
-        decision, fresh = promotion.decide(self.state, self.registry, number, metrics)
+        decision, fresh = promotion.decide(self.state, self.registry, number, metrics, engine)
         alias = {version: alias for alias, version in sorted(self.registry.aliases().items())}.get(
             number
         )
         # The workspace may have been moved since the result was written.
         result["report"] = self.tracker.artifact_address(run_id, REPORT)
+        is_new = alias == CHAMPION and decision["promoted"] and (fresh or self.state.has("run"))
+        self.state.save("new-champion", is_new)
         self.state.save(
             "result", result | {"version": number, "alias": alias, "promotion": decision}
         )
-        return alias == CHAMPION and decision["promoted"] and (fresh or self.state.has("run"))
+
+    def announce(self) -> bool:
+        """True, once, if this retrain has given the study a new champion."""
+        is_new = self.state.load("new-champion")
+        self.state.save("new-champion", False)
+        return is_new

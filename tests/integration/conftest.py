@@ -1,6 +1,6 @@
 import pytest
 
-from tests.integration import services
+from tests.integration import hadoop, services
 
 
 @pytest.fixture(scope="session")
@@ -24,5 +24,6 @@ def mlflow_server(tmp_path_factory, databases, s3):
 
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory, s3):
-    with services.spark_cluster(tmp_path_factory.mktemp("spark"), s3.environment) as running:
+    environment = s3.environment | hadoop.Spark().environment
+    with services.spark_cluster(tmp_path_factory.mktemp("spark"), environment) as running:
         yield running

@@ -152,6 +152,19 @@ class S3(Service):
         return self.client.get_object(Bucket=BUCKET, Key=key)["Body"].read()
 
 
+class Lake:
+    """Stands in for the folder of simulated data."""
+
+    def __init__(self, uri=f"s3://{BUCKET}/lake"):
+        self.uri = uri
+
+    def __truediv__(self, name):
+        return Lake(f"{self.uri}/{name}")
+
+    def __str__(self):
+        return self.uri
+
+
 @contextmanager
 def postgres(*databases):
     """Yields the address of each database. Postgres refuses to run as root."""

@@ -15,6 +15,7 @@ import yaml
 from mlflow import MlflowClient
 
 from tests.helpers import ROOT, SECTIONS, Project
+from tests.integration.hadoop import Spark
 from tests.integration.services import BIN, BUCKET, HOST, Service, fetch, free_port, wait_for
 
 RECORDS = "hospital/clinic.csv"
@@ -71,7 +72,7 @@ def airflow(tmp_path_factory, databases, s3, mlflow_server, cluster):
     project.study(STUDY, "studies/triage.yaml")
     deployment = {
         "studies": "studies",
-        "workspace": "workspace",
+        "workspace": f"s3://{BUCKET}/scheduled",
         "spark_conf": {"spark.ui.enabled": "false", "spark.sql.shuffle.partitions": "2"},
         "training_pool": "gpu",
         "retries": 0,
@@ -79,7 +80,7 @@ def airflow(tmp_path_factory, databases, s3, mlflow_server, cluster):
     }
     environment = s3.environment | {
         "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
-        "SPARK_LOCAL_IP": HOST,
+        **Spark().environment,
         "MLFLOW_TRACKING_URI": mlflow_server.uri,
         "COHORTLINE_DEPLOYMENT": str(project.write("deployment.yaml", yaml.safe_dump(deployment))),
         "AIRFLOW_HOME": str(project.folder),

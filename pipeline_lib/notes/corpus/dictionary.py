@@ -13,6 +13,7 @@ from pipeline_lib.errors import InputError
 from pipeline_lib.notes.corpus import mining
 from pipeline_lib.privacy import MIN_PATIENTS
 from pipeline_lib.readers.listing import list_files
+from pipeline_lib.runtime.arrow_frames import to_arrow
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath, write_parquet
 from pipeline_lib.runtime.tables import Summary, Table, publish_table
@@ -74,7 +75,7 @@ def _mine(engine: Engine, train: DataFrame, settings: Dictionary) -> list[dict[s
         good = (F.col("cohesion") >= settings.min_cohesion) & (
             F.col("entropy") >= settings.min_entropy
         )
-        terms = scored.where(good).toArrow().to_pylist()
+        terms = to_arrow(scored.where(good)).to_pylist()
     terms = [row for row in terms if _is_new_word(row["term"])]
     return sorted(terms, key=lambda row: (-row["count"], row["term"]))[: settings.max_terms]
 

@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 from pipeline_lib.onset.cohorts.distinct_days import days_within
 from pipeline_lib.onset.cohorts.index_dates import shifted
 from pipeline_lib.onset.features.table_names import SETTING
+from pipeline_lib.runtime.arrow_frames import from_arrow
 from pipeline_lib.runtime.expressions import tree_reduce
 from pipeline_lib.study.features import Features
 from pipeline_lib.study.onset import Windows
@@ -54,7 +55,7 @@ def with_tokens(events: DataFrame, features: Features) -> DataFrame:
     lookups = {key: tokens for key, tokens in lookups.items() if tokens}
     for key, tokens in lookups.items():
         table = pa.table({key: list(tokens), f"by_{key}": list(tokens.values())})
-        events = events.join(F.broadcast(events.sparkSession.createDataFrame(table)), key, "left")
+        events = events.join(F.broadcast(from_arrow(events.sparkSession, table)), key, "left")
     return events.withColumn("code", F.coalesce(*(f"by_{key}" for key in lookups), "code"))
 
 

@@ -15,6 +15,7 @@ from pipeline_lib.onset.members_to_score import MembersToScore, feature_rows
 from pipeline_lib.onset.predictor import OnsetPredictor, recalibrated
 from pipeline_lib.onset.report.explanations import slice_heatmaps
 from pipeline_lib.report.html import render_page
+from pipeline_lib.runtime.arrow_frames import to_arrow
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import read_parquet
 from pipeline_lib.runtime.tables import Tables
@@ -44,7 +45,7 @@ def explain(
         raise InputError(f"That patient {cause}.")
     members = MembersToScore(predictor, engine, tables, reasons=True)
     # Of several open windows, the latest.
-    people = members.where(F.col("patient_id") == patient).toArrow()
+    people = to_arrow(members.where(F.col("patient_id") == patient))
     people = people.sort_by([("index_date", "descending")]).take([0])
     encoder, day, summary = (
         predictor.encoder,

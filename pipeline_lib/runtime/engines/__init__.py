@@ -11,7 +11,7 @@ from pipeline_lib.runtime.engines.sail import SailEngine
 from pipeline_lib.runtime.engines.spark import SparkEngine
 from pipeline_lib.runtime.workspace import Workspace
 
-__all__ = ["Engine", "embedded_engine", "open_engine", "temporary_engine"]
+__all__ = ["Engine", "open_engine", "temporary_engine"]
 
 
 def open_engine(name: str, workspace: Workspace) -> Engine:
@@ -23,10 +23,6 @@ def open_engine(name: str, workspace: Workspace) -> Engine:
         f"Unknown engine '{name}'. Use embedded, spark, a master URL such as "
         "spark://host:7077 or local[4], or a Connect URL such as sc://host:15002."
     )
-
-
-def embedded_engine(workspace: Workspace) -> Engine:
-    return SailEngine(workspace)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from pipeline_lib.runtime import workers
+from pipeline_lib.runtime.arrow_frames import from_arrow
 from pipeline_lib.runtime.storage import AnyPath, open_file, parquet_files
 from pipeline_lib.runtime.workers import CORES
 from pipeline_lib.runtime.workspace import Workspace
@@ -38,6 +39,9 @@ class Engine(ABC):
         return self
 
     def __exit__(self, *outcome: Any) -> None:
+        # So that it can be entered again.
+        for started in ("spark", "_processes"):
+            vars(self).pop(started, None)
         self._cleanup.__exit__(*outcome)
 
     @cached_property
@@ -63,9 +67,7 @@ class Engine(ABC):
         return self.spark.read.schema(from_arrow_schema(schema)).parquet(path)
 
     def frame(self, table: pa.Table) -> DataFrame:
-        # Spark Connect does not look at the schema of an empty table.
-        schema = from_arrow_schema(table.schema)
-        return self.spark.createDataFrame(table if len(table) else [], schema)
+        return from_arrow(self.spark, table)
 
     def write(self, frame: DataFrame, folder: AnyPath) -> None:
         self.write_parts([frame], folder)

@@ -6,8 +6,9 @@ import sys
 from collections.abc import Sequence
 from functools import cached_property
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Self
 
+import pyspark
 from pyspark.sql import SparkSession
 
 from pipeline_lib.errors import InputError
@@ -17,6 +18,8 @@ from pipeline_lib.runtime.s3 import S3Path, custom_endpoint, region_of
 from pipeline_lib.runtime.storage import AnyPath
 from pipeline_lib.runtime.workers import CORES
 from pipeline_lib.runtime.workspace import Workspace
+
+S3A = "org.apache.hadoop.fs.s3a.S3AFileSystem"
 
 
 class SparkEngine(Engine):
@@ -30,14 +33,17 @@ class SparkEngine(Engine):
             return f"s3a://{folder.bucket}/{folder.key}"
         return f"file:{folder}"
 
+    def __enter__(self) -> Self:
+        super().__enter__()
+        if _submitted("spark.submit.deployMode") == "cluster":
+            # YARN fails an application that starts its session late, or never.
+            _ = self.spark
+        return self
+
     @cached_property
     def _is_local(self) -> bool:
-        if self.master == "spark" and "PYSPARK_GATEWAY_PORT" in os.environ:
-            from pyspark import SparkConf, SparkContext
-
-            SparkContext._ensure_initialized()  # lets SparkConf see what spark-submit was told
-            return SparkConf().get("spark.master", "local").startswith("local")
-        return self.master == "spark" or self.master.startswith("local")
+        master = _submitted("spark.master") if self.master == "spark" else self.master
+        return (master or "local").startswith("local")
 
     @property
     def max_tasks(self) -> int:
@@ -54,10 +60,12 @@ class SparkEngine(Engine):
         else:
             session = self._start_jvm()
         self._cleanup.callback(session.stop)
+        if isinstance(self.workspace.root, S3Path) and not self.master.startswith("sc://"):
+            _require_s3a(session)
         return session
 
     def _start_jvm(self) -> SparkSession:
-        if find_spec("pyspark.core") is None:
+        if find_spec("pyspark.java_gateway") is None:
             raise InputError('Apache Spark is not installed. Run: pip install ".[spark]"')
         if not shutil.which("java") and "JAVA_HOME" not in os.environ:
             raise InputError("Apache Spark needs Java 17 or later. Or use --engine embedded.")
@@ -86,20 +94,43 @@ class SparkEngine(Engine):
                 "spark.local.dir": str(self.workspace.local_folder("temporary")),
                 "spark.sql.shuffle.partitions": str(4 * CORES),
             }
-        for key, value in (defaults | s3a_settings(self.workspace.root)).items():
+        for key, value in (defaults | s3a_settings(self.workspace.root, self._is_local)).items():
             conf.setIfMissing(key, value)
         return SparkSession.builder.config(conf=conf).getOrCreate()
 
 
-def s3a_settings(root: AnyPath) -> dict[str, str]:
+def _submitted(key: str) -> str | None:
+    """What spark-submit was told, if it started this process."""
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:
+        return None
+    from pyspark import SparkConf, SparkContext
+
+    SparkContext._ensure_initialized()
+    return SparkConf().get(key)
+
+
+def _require_s3a(session: SparkSession) -> None:
+    java: Any = session._jvm
+    if not java.org.apache.spark.util.Utils.classIsLoadable(S3A):
+        version = java.org.apache.hadoop.util.VersionInfo.getVersion()
+        raise InputError(
+            "For a workspace on S3, Apache Spark needs its S3A connector. In spark-defaults.conf "
+            f"or `spark_conf`, set spark.jars.packages to org.apache.hadoop:hadoop-aws:{version}."
+        )
+
+
+def s3a_settings(root: AnyPath, is_local: bool = False) -> dict[str, str]:
     """What Apache Spark's S3A connector needs to reach the store that boto3 reaches."""
     if not isinstance(root, S3Path):
         return {}
-    chain = "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
-    settings = {
-        "endpoint.region": region_of(root.bucket),
-        "aws.credentials.provider": chain,
-    }
+    settings = {"endpoint.region": region_of(root.bucket)}
     if endpoint := custom_endpoint():
         settings |= {"endpoint": endpoint, "path.style.access": "true"}
+    # S3A's own chain reads no profile. A cluster has been told where its credentials are.
+    if is_local:
+        settings["aws.credentials.provider"] = (
+            "com.amazonaws.auth.DefaultAWSCredentialsProviderChain"
+            if pyspark.__version__.startswith("3.")
+            else "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
+        )
     return {f"spark.hadoop.fs.s3a.{key}": value for key, value in settings.items()}

@@ -1,0 +1,56 @@
+"""`archive`: Cohortline and its libraries in one file, for a cluster that has its own Spark."""
+
+import shutil
+import subprocess
+import sys
+import tarfile
+from argparse import Namespace
+from importlib.metadata import requires, version
+from importlib.resources import as_file, files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from pipeline_lib.commands import Output
+from pipeline_lib.errors import InputError
+from pipeline_lib.runtime.storage import as_path, replacing
+
+ENGINES = {"pyspark-client", "pysail"}
+
+
+def requirements(left_out: list[str], pinned: bool) -> list[str]:
+    """Those with a marker are extras, or serve training alone."""
+    needed = [Requirement(line) for line in requires("cohortline") or []]
+    by_name = {str(canonicalize_name(one.name)): one for one in needed if not one.marker}
+    unwanted = {str(canonicalize_name(name)) for name in left_out}
+    if unknown := unwanted - by_name.keys():
+        raise InputError(f"--without {min(unknown)}: Cohortline has no such dependency.")
+    return [
+        f"{name}=={version(name).partition('+')[0]}" if pinned else str(requirement)
+        for name, requirement in by_name.items()
+        if name not in ENGINES | unwanted
+    ]
+
+
+def archive(options: Namespace) -> Output:
+    if not options.out.endswith(".tar.gz"):
+        raise InputError(f"--out {options.out} must end in .tar.gz, or Spark will not unpack it.")
+    if not (python := shutil.which(options.python or sys.executable)):
+        raise InputError(f"--python {options.python}: there is no such program.")
+    # The versions that are installed here may have no build for another Python.
+    wanted = requirements(options.without, pinned=not options.python) + options.add
+    out = as_path(options.out)
+    with TemporaryDirectory() as folder, replacing(out) as draft:
+        pip = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet"]
+        if subprocess.run([*pip, "--target", folder, *wanted], stdout=sys.stderr).returncode:
+            raise InputError("pip could not install the libraries, for the reason above.")
+        for name in ("pipeline_lib", "cohortline"):
+            with as_file(files(name)) as package:
+                ignored = shutil.ignore_patterns("__pycache__")
+                shutil.copytree(package, Path(folder, name), ignore=ignored)
+        with tarfile.open(draft, "w:gz", compresslevel=1) as packed:
+            packed.add(folder, ".")
+        size = draft.stat().st_size
+    return {"out": str(out), "bytes": size}, f"Wrote {out}, {size / 1e6:,.0f} MB."

@@ -1,0 +1,147 @@
+"""The DAGs with no shared disk: the workspace on S3, and Spark on YARN or behind Spark Connect.
+
+`make oldest` names a folder in $OLDEST with the oldest Python, Spark and Airflow that we support.
+"""
+
+import json
+import os
+import subprocess
+import sysconfig
+import venv
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+from mlflow import MlflowClient
+
+from pipeline_lib.commands.archive import requirements
+from pipeline_lib.runtime.storage import as_path, read_parquet
+from tests.helpers import ROOT, Project, notes_study, onset_study
+from tests.integration import hadoop
+from tests.integration.services import BIN, BUCKET, Lake
+
+OLDEST = os.environ.get("OLDEST") and Path(os.environ["OLDEST"]).absolute()
+SMALL = {"spark.ui.enabled": "false", "spark.sql.shuffle.partitions": "2"}
+AS_OF = "2019-01-01"
+
+
+@dataclass
+class Platform:
+    programs: Path  # of Airflow's worker
+    python: Path  # of the cluster, without Cohortline
+    spark: hadoop.Spark
+    archive_options: list
+
+
+def oldest_platform():
+    [home] = OLDEST.glob("spark/lib/python3.11/site-packages/pyspark")
+    spark = hadoop.Spark(home, OLDEST / "spark/lib/jvm")
+    python = OLDEST / "spark/bin/python"
+    return Platform(OLDEST / "airflow/bin", python, spark, ["--python", python, "--without=torch"])
+
+
+def our_platform(folder):
+    """Its Python sees our libraries, so that the archive is small and quick."""
+    venv.create(folder, symlinks=True)
+    [packages] = folder.glob("lib/*/site-packages")
+    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    names = [one.partition("==")[0] for one in requirements(["rjieba"], pinned=True)]
+    return Platform(BIN, folder / "bin/python", hadoop.Spark(), [f"--without={n}" for n in names])
+
+
+@pytest.fixture(scope="module")
+def platform(tmp_path_factory):
+    return oldest_platform() if OLDEST else our_platform(tmp_path_factory.mktemp("python"))
+
+
+@pytest.fixture(scope="module")
+def on_yarn(tmp_path_factory, platform, s3):
+    """The environment and the deployment."""
+    archive = f"s3://{BUCKET}/cohortline.tar.gz"
+    pack = [BIN / "cohortline", "archive", "--out", archive, *platform.archive_options]
+    subprocess.run(pack, env=os.environ | s3.environment, check=True)
+    with hadoop.yarn(tmp_path_factory.mktemp("yarn"), platform.spark, s3) as (environment, conf):
+        connection = {"conn_type": "spark", "host": "yarn", "extra": {"deploy-mode": "cluster"}}
+        environment["AIRFLOW_CONN_SPARK_DEFAULT"] = json.dumps(connection)
+        conf["spark.pyspark.python"] = str(platform.python)
+        yield environment, {"archive": archive, "spark_conf": conf | SMALL}
+
+
+@pytest.fixture
+def on_connect(tmp_path_factory, s3):
+    with hadoop.connect_server(tmp_path_factory.mktemp("connect"), s3) as url:
+        yield {}, {"engine": url}
+
+
+@pytest.fixture
+def local(project, s3, mlflow_server, monkeypatch):
+    """The embedded engine on a disk, with the registry that the DAGs have."""
+    for name, value in (s3.environment | {"MLFLOW_TRACKING_URI": mlflow_server.uri}).items():
+        monkeypatch.setenv(name, value)
+    return project
+
+
+def run_dags(folder, programs, environment, deployment, study):
+    worker = Project(folder)
+    worker.study(study, "studies/study.yaml")
+    file = worker.write("deployment.yaml", yaml.safe_dump(deployment | {"studies": "studies"}))
+    environment = os.environ | environment
+    environment |= {
+        "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
+        "TMPDIR": str(folder),
+        "COHORTLINE_DEPLOYMENT": str(file),
+        "AIRFLOW_HOME": str(folder),
+        "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "dags"),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+    }
+    tests = [["dags", "test", f"{verb}_{study['name']}", AS_OF] for verb in ("retrain", "score")]
+    for command in [["db", "migrate"], *tests]:
+        with (log := folder / "airflow.log").open("w") as output:
+            options = {"env": environment, "cwd": folder, "stdout": output, "stderr": output}
+            assert subprocess.run(["airflow", *command], **options).returncode == 0, log
+
+
+def frame_of(path):
+    frame = read_parquet(as_path(path)).to_pandas()
+    return frame.sort_values(frame.columns[0], ignore_index=True)
+
+
+CASES = [("on_yarn", onset_study), ("on_yarn" if OLDEST else "on_connect", notes_study)]
+
+
+@pytest.mark.parametrize(("engine", "settings"), CASES)
+def test_a_retrain_is_judged_and_scores_as_on_one_machine(
+    request, local, platform, mlflow_server, engine, settings
+):
+    name = f"{settings.__name__}_{engine}"
+    study = settings(Lake(), name=name, split={"folds": 1, "test": 0.5})
+    population = next(iter(study["populations"]))
+    study["populations"] = {population: study["populations"][population]}
+    study["promotion"] = {"min_cases": 5, "calibrated": False}
+    assert local.json("run", local.study(study), "--as-of", AS_OF)["alias"] == "champion"
+
+    # With another split, the gate has the engine find who is new to both models.
+    study["split"]["seed"] = 1
+    environment, deployment = request.getfixturevalue(engine)
+    workspace = f"s3://{BUCKET}/{name}"
+    deployment = deployment | {"workspace": workspace, "retries": 0}
+    run_dags(local.folder / "worker", platform.programs, environment, deployment, study)
+
+    client = MlflowClient(mlflow_server.uri, mlflow_server.uri)
+    decision = json.loads(client.get_model_version(name, "2").tags["cohortline.promotion"])
+    assert any("against the champion's" in check["reason"] for check in decision["checks"])
+    [scores] = (as_path(workspace) / f"scores/{name}/{population}").iterdir()
+    expected = local.folder / "expected.parquet"
+    options = ["--population", population, "--as-of", AS_OF, "--out", expected]
+    assert local.json("score", local.study(study), *options)["scored"] > 1000
+    pd.testing.assert_frame_equal(frame_of(scores), frame_of(expected), atol=1e-6)
+
+
+def test_a_missing_connector_is_named_with_its_version(local):
+    local.workspace = f"s3://{BUCKET}/no_connector"
+    command = local.command("build", local.study(notes_study(Lake())), "--engine", "spark")
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "org.apache.hadoop:hadoop-aws:3.5.0" in done.stderr
