@@ -100,6 +100,18 @@ def test_the_deployments_device_reaches_training_and_evaluation(airflow, monkeyp
     assert call(airflow, sys.executable, "-c", code).splitlines()[-1] == "cuda cuda"
 
 
+def test_a_driver_is_told_of_mlflow_unless_its_address_holds_a_password(airflow):
+    code = (
+        "import os, runpy\n"
+        f"found = runpy.run_path({str(ROOT / 'dags/cohortline_dags.py')!r})\n"
+        "for uri in ('http://127.0.0.1:1', 'http://a:b@127.0.0.1:1', 'postgresql://127.0.0.1/m'):\n"
+        "    os.environ['MLFLOW_TRACKING_URI'] = uri\n"
+        "    print(found['driver_environment']().get('MLFLOW_TRACKING_URI'))"
+    )
+    told = call(airflow, sys.executable, "-c", code).splitlines()[-3:]
+    assert told == ["http://127.0.0.1:1", "None", "None"]
+
+
 def test_a_step_refuses_when_the_spark_job_left_no_output(airflow):
     job = [
         sys.executable,

@@ -42,14 +42,15 @@ def archive(options: Namespace) -> Output:
     # The versions that are installed here may have no build for another Python.
     wanted = requirements(options.without, pinned=not options.python) + options.add
     out = as_path(options.out)
-    with TemporaryDirectory() as folder, replacing(out) as draft:
+    with TemporaryDirectory() as private, replacing(out) as draft:
+        folder = Path(private, "packages")  # readable by whoever runs the cluster's tasks
         pip = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet"]
         if subprocess.run([*pip, "--target", folder, *wanted], stdout=sys.stderr).returncode:
             raise InputError("pip could not install the libraries, for the reason above.")
         for name in ("pipeline_lib", "cohortline"):
             with as_file(files(name)) as package:
                 ignored = shutil.ignore_patterns("__pycache__")
-                shutil.copytree(package, Path(folder, name), ignore=ignored)
+                shutil.copytree(package, folder / name, ignore=ignored)
         with tarfile.open(draft, "w:gz", compresslevel=1) as packed:
             packed.add(folder, ".")
         size = draft.stat().st_size
