@@ -140,7 +140,7 @@ def _shifts(results: OnsetResults, assessment: Assessment[Histories]) -> list[li
     order = [
         at
         for at in np.argsort(-abs(shifts)).tolist()
-        if at >= encoder.demographics and not is_small_count(holders[at])
+        if at >= encoder.demographics and not is_small_count(int(holders[at]))
     ]
     return [
         [encoder.name(at), f"{before[at]:.1%}", f"{after[at]:.1%}", f"{shifts[at]:+.2f}"]
