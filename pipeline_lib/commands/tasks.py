@@ -36,6 +36,7 @@ def data_task() -> None:
         options = parser.parse_args()
         state, population = RunState(options.workspace, options.run), options.population
         with open_engine(options.engine, options.workspace) as engine:
+            state.require_same_code()
             if options.step == "build":
                 return state.build([population], engine)
             if options.step == "gate":

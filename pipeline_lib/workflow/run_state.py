@@ -9,7 +9,7 @@ from typing import Any
 from pipeline_lib.errors import InputError
 from pipeline_lib.kinds.studies import Study, study_from_dict
 from pipeline_lib.runtime.engines import Engine
-from pipeline_lib.runtime.fingerprints import fingerprint
+from pipeline_lib.runtime.fingerprints import fingerprint, source_code
 from pipeline_lib.runtime.storage import read_json, remove, write_json
 from pipeline_lib.runtime.tables import Table, find_table
 from pipeline_lib.runtime.workspace import Workspace
@@ -27,7 +27,16 @@ class RunState:
 
     def start(self, study: Study, as_of: date | None) -> None:
         remove(self.folder)  # a DAG run that was cleared starts afresh
-        self.save("plan", {"study": study, "as_of": as_of, "started": time.time()})
+        plan = {"study": study, "as_of": as_of, "started": time.time(), "code": source_code()}
+        self.save("plan", plan)
+
+    def require_same_code(self) -> None:
+        """Or a cluster would make the features one way, and the model learn them as another."""
+        if self.load("plan").get("code") != source_code():
+            raise InputError(
+                "This job has another version of Cohortline than the task that started the run. "
+                "Upgrade the cluster or build its archive again, and clear the run from `start`."
+            )
 
     def save(self, name: str, value: Any) -> None:
         write_json(self.folder / f"{name}.json", value)
