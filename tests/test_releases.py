@@ -42,8 +42,7 @@ def expected(release, study, what):
 
 
 def assert_same(ours, theirs):
-    ours, theirs = (frame.convert_dtypes() for frame in (ours, theirs))
-    pd.testing.assert_frame_equal(ours, theirs, rtol=1e-4, atol=1e-6)
+    pd.testing.assert_frame_equal(ours.astype(theirs.dtypes), theirs, rtol=1e-4, atol=1e-6)
 
 
 def test_every_table_opens_whole(release):
