@@ -5,30 +5,26 @@ import subprocess
 import sys
 import tarfile
 from argparse import Namespace
-from importlib.metadata import requires, version
-from importlib.resources import as_file, files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from pipeline_lib.commands import Output
 from pipeline_lib.errors import InputError
+from pipeline_lib.runtime.installation import copy_package, dependencies, pin
 from pipeline_lib.runtime.storage import as_path, replacing
 
 ENGINES = {"pyspark-client", "pysail"}
 
 
 def requirements(left_out: list[str], pinned: bool) -> list[str]:
-    """Those with a marker are extras, or serve training alone."""
-    needed = [Requirement(line) for line in requires("cohortline") or []]
-    by_name = {str(canonicalize_name(one.name)): one for one in needed if not one.marker}
+    by_name = {str(canonicalize_name(one.name)): one for one in dependencies()}
     unwanted = {str(canonicalize_name(name)) for name in left_out}
     if unknown := unwanted - by_name.keys():
         raise InputError(f"--without {min(unknown)}: Cohortline has no such dependency.")
     return [
-        f"{name}=={version(name).partition('+')[0]}" if pinned else str(requirement)
+        pin(name) if pinned else str(requirement)
         for name, requirement in by_name.items()
         if name not in ENGINES | unwanted
     ]
@@ -48,9 +44,7 @@ def archive(options: Namespace) -> Output:
         if subprocess.run([*pip, "--target", folder, *wanted], stdout=sys.stderr).returncode:
             raise InputError("pip could not install the libraries, for the reason above.")
         for name in ("pipeline_lib", "cohortline"):
-            with as_file(files(name)) as package:
-                ignored = shutil.ignore_patterns("__pycache__")
-                shutil.copytree(package, folder / name, ignore=ignored)
+            copy_package(name, folder / name)
         with tarfile.open(draft, "w:gz", compresslevel=1) as packed:
             packed.add(folder, ".")
         size = draft.stat().st_size

@@ -1,10 +1,8 @@
 """A predictor as an MLflow pyfunc. It carries our code as source files, so nothing is pickled."""
 
-import shutil
 import threading
 import traceback
-from importlib.metadata import PackageNotFoundError, requires, version
-from importlib.resources import as_file, files
+from importlib.metadata import PackageNotFoundError
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +11,10 @@ import pandas as pd
 import pyarrow as pa
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
-from packaging.requirements import Requirement
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.kinds.serving import endpoint_for, load_predictor
+from pipeline_lib.runtime.installation import copy_package, dependencies, pin
 from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.training.plugins import requirements_of
 
@@ -67,8 +65,7 @@ def save_pyfunc(predictor: Path, model: Model, folder: Path) -> None:
         ),
     )
     code = predictor.with_name("pipeline_lib")
-    with as_file(files("pipeline_lib")) as package:
-        shutil.copytree(package, code, ignore=shutil.ignore_patterns("__pycache__", "py.typed"))
+    copy_package("pipeline_lib", code)
     mlflow.pyfunc.save_model(
         str(folder),
         loader_module=__name__,
@@ -77,18 +74,14 @@ def save_pyfunc(predictor: Path, model: Model, folder: Path) -> None:
         mlflow_model=model,
         signature=signature,
         input_example=example,
-        pip_requirements=_pinned_requirements() + [_pinned(name) for name in extras] + plugins,
+        pip_requirements=_pinned_requirements() + [pin(name) for name in extras] + plugins,
     )
 
 
 def _pinned_requirements() -> list[str]:
     """Our dependencies as installed. Not `cohortline` itself, which is on no package index."""
     try:
-        needed = [Requirement(line) for line in requires("cohortline") or []]
+        needed = dependencies()
     except PackageNotFoundError:
         return []  # run from a checkout that was never installed
-    return [_pinned(one.name) for one in needed if not one.marker]
-
-
-def _pinned(package: str) -> str:
-    return f"{package}=={version(package).split('+')[0]}"
+    return [pin(one.name) for one in needed]

@@ -17,7 +17,6 @@ from pathlib import Path
 
 import boto3
 import psutil
-import pyspark
 from botocore.config import Config
 
 from tests.helpers import ROOT
@@ -230,12 +229,8 @@ class Mlflow(Service):
 def spark_cluster(folder, environment):
     """Yields the master's URL and its two workers. They run from outside the checkout."""
     port, page = free_port(), free_port()
-    url, launcher = f"spark://{HOST}:{port}", Path(pyspark.__file__).parent / "bin/spark-class"
-    environment = environment | {
-        "SPARK_HOME": str(launcher.parent.parent),
-        "SPARK_LOCAL_IP": HOST,
-        "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
-    }
+    url, launcher = f"spark://{HOST}:{port}", Path(environment["SPARK_HOME"], "bin/spark-class")
+    environment = environment | {"SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
 
     def daemon(name, kind, *options):
         command = [launcher, f"org.apache.spark.deploy.{kind}", "--host", HOST, *options]
