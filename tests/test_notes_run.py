@@ -64,7 +64,7 @@ def test_scores_match_the_evaluation_and_the_registered_model(trained, tmp_path)
     assert model.metadata.signature.inputs.input_names() == SECTIONS
     predicted = model.predict(notes[SECTIONS])
     pd.testing.assert_frame_equal(
-        predicted, scores[predicted.columns].astype(predicted.dtypes), atol=1e-5
+        predicted, scores[predicted.columns].convert_dtypes(convert_integer=False), atol=1e-5
     )
 
 

@@ -144,9 +144,9 @@ def test_clean_removes_only_what_is_superseded(project, quick):
 
     listed = project.json("clean", "--dry-run")
     assert project.json("clean") == listed
-    assert {folder for folder in listed if "/tables/" in folder} == {
+    assert sorted(folder for folder in listed if "/tables/" in folder) == sorted(
         old[name].rsplit("/", 2)[0] for name in ("counts", "further_counts")
-    }
+    )
     assert all(rows(path) for path in [*new.values(), unfinished.tables["p1"]["counts"].path])
     assert project.json("clean") == {}
     assert project.json(

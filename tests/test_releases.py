@@ -42,7 +42,8 @@ def expected(release, study, what):
 
 
 def assert_same(ours, theirs):
-    pd.testing.assert_frame_equal(ours.astype(theirs.dtypes), theirs, rtol=1e-4, atol=1e-6)
+    ours, theirs = (frame.convert_dtypes(convert_integer=False) for frame in (ours, theirs))
+    pd.testing.assert_frame_equal(ours, theirs, rtol=1e-4, atol=1e-6)
 
 
 def test_every_table_opens_whole(release):

@@ -13,6 +13,8 @@ import pytest
 from mlflow import MlflowClient
 
 from pipeline_lib.runtime import lease
+from pipeline_lib.runtime.engines import open_engine
+from pipeline_lib.runtime.engines.spark import s3a_settings
 from pipeline_lib.runtime.workspace import Workspace
 from tests.helpers import (
     ROOT,
@@ -123,6 +125,18 @@ def test_a_holder_whose_lease_was_taken_says_so_and_leaves_it(lock):
     with pytest.raises(OSError, match="was taken over"), lease.Lease(lock):
         lock.write_bytes(b"another's")
     assert lock.read_bytes() == b"another's"
+
+
+def test_apache_spark_is_given_s3a_addresses(remote, s3):
+    workspace = Workspace(remote.workspace)
+    assert (
+        open_engine("spark", workspace).uri(workspace.root / "t")
+        == f"s3a://{BUCKET}/{remote.folder.name}/t"
+    )
+    assert (
+        s3a_settings(workspace.root)["spark.hadoop.fs.s3a.endpoint"]
+        == s3.environment["AWS_ENDPOINT_URL"]
+    )
 
 
 @pytest.mark.parametrize("victim", ["MLflow", "S3"])
