@@ -1,7 +1,7 @@
 """A study, with the workspace and the engine that it runs on. Each method is a command."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from cohortline.results import Features, Run
 from pipeline_lib.errors import InputError
 from pipeline_lib.kinds.studies import parse_study
 from pipeline_lib.runtime.engines import Engine, open_engine
+from pipeline_lib.runtime.storage import as_path
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.study.load import as_document, read_document
 from pipeline_lib.workflow.build import build_populations, build_valid, require_population
@@ -64,7 +65,8 @@ class Study:
         return open_engine(self._engine_name, self._workspace)
 
     def _population(self, name: str | None) -> str:
-        require_population(self._study, name := name or self._study.development)
+        name = name or next(iter(self._study.with_role("development") or self.populations))
+        require_population(self._study, name)
         return name
 
     def check(self) -> dict[str, dict[str, Any]]:
@@ -143,20 +145,39 @@ class Study:
         population: str | None = None,
         model: str | int = "champion",
         as_of: Day = None,
-        reasons: int = 0,
+        reasons: int | None = None,
+        top: int | None = None,
     ) -> pd.DataFrame:
-        """Scores everyone eligible. `attrs["summary"]` has the drift, and who was not scored."""
+        """Scores everyone eligible, or gives a ranked list of the `top` so many.
+
+        `attrs["summary"]` has the drift, and who was not scored.
+        """
         from pipeline_lib.workflow.score import score_population
 
+        if top is not None and top < 1:
+            raise InputError("`top` must be 1 or more.")
         name = self._population(population)
         with self._engine() as engine, self._workspace.local_scratch() as folder:
             out = folder / "scores.parquet"
             summary = score_population(
-                self._study, name, str(model), out, engine, _day(as_of), reasons
+                self._study, name, str(model), out, engine, _day(as_of), reasons, top
             )
-            scores = _in_order(pd.read_parquet(out))
-        scores.attrs["summary"] = {key: value for key, value in summary.items() if key != "out"}
+            scores = pd.read_parquet(out) if top else _in_order(pd.read_parquet(out))
+        scores.attrs["summary"] = {
+            key: value for key, value in summary.items() if key not in ("out", "ranked_list")
+        }
         return scores
+
+    def follow_up(
+        self, population: str | None = None, scores: Sequence[str | Path] = (), as_of: Day = None
+    ) -> dict[str, Any]:
+        """How published scores did: the `batches`, and any `alerts`. `scores` lists other files."""
+        from pipeline_lib.workflow.follow_up import follow_up
+
+        files = [scores] if isinstance(scores, str | Path) else scores
+        with self._engine() as engine:
+            name = self._population(population)
+            return follow_up(self._study, name, list(map(as_path, files)), engine, _day(as_of))
 
     def explain(
         self,

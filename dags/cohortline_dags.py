@@ -1,6 +1,8 @@
 """Two Airflow DAGs for each study file: `retrain_<study>` and `score_<study>`."""
 
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +16,22 @@ from airflow.sdk import (
     chain,
     task,
 )
-from croniter import croniter
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.kinds.studies import Study, load_study
+from pipeline_lib.kinds.studies import Study
 from pipeline_lib.runtime.deployment import load_deployment
-from pipeline_lib.runtime.launchers import Job, WorkerLauncher, data_launcher, training_launcher
+from pipeline_lib.runtime.fingerprints import fingerprint
+from pipeline_lib.runtime.launchers import (
+    Job,
+    WorkerLauncher,
+    data_launcher,
+    docs,
+    training_launcher,
+)
+from pipeline_lib.runtime.launchers.reporting import wake_if_paused
 from pipeline_lib.study.models import ENSEMBLE
+from pipeline_lib.text import in_markdown
+from pipeline_lib.workflow.scheduled_studies import cron_of, read_studies
 
 ROOT = Path(__file__).resolve().parent.parent
 DEPLOYMENT = load_deployment(ROOT / "conf/deployments/local.yaml")
@@ -29,93 +40,130 @@ ON_GPU: dict[str, Any] = {"queue": DEPLOYMENT.training_queue, "pool": DEPLOYMENT
 DEVICE: dict[str, str] = {"device": DEPLOYMENT.device} if DEPLOYMENT.device else {}
 WORKER = WorkerLauncher(DEPLOYMENT, ROOT / "jobs")
 DATA, TRAINING = data_launcher(WORKER), training_launcher(WORKER)
-# A run that a person or an asset has triggered may have no logical date.
-AS_OF = "{{ params.as_of or ((dag_run.logical_date or dag_run.run_after) | ds) }}"
+ALERTS = {"email": DEPLOYMENT.alert_email, "email_on_retry": False}
+REFUSAL: dict[str, str] = {"alert": "yes"} if DEPLOYMENT.alert_on_refusal else {}
+# After a pause, Airflow starts the run that was missed last, which must not be backdated. A run
+# that a person or an asset has triggered may have no logical date.
+AS_OF = (
+    "{{ params.as_of or (((dag_run.run_type == 'scheduled' and dag_run.start_date) "
+    "or dag_run.logical_date or dag_run.run_after) | ds) }}"
+)
+PARAMETERS = "{{ (dag_run.conf or {}) | list | tojson }}"
 
 
-def job(step: str, **options: str) -> Job:
-    return Job("train.py", step, options | COMMON)
+@dataclass(frozen=True)
+class StudyDags:
+    path: Path
+    study: Study
+
+    def job(self, step: str, script: str = "train.py", **options: str) -> Job:
+        return Job(script, step, options | COMMON, fingerprint(self.study))
+
+    def step(self, name: str, **options: str) -> BaseOperator:
+        return WORKER.task(name, self.job(name, **options))
+
+    def start(self) -> BaseOperator:
+        return self.step("start", study=str(self.path), as_of=AS_OF, parameters=PARAMETERS)
+
+    def data_steps(self, name: str, populations: list[str]) -> list[BaseOperator]:
+        job = partial(self.job, name, "data.py", engine=DEPLOYMENT.engine)
+        return [DATA.task(f"{name}_{one}", job(population=one)) for one in populations]
+
+    def catalog(self, name: str, after: list[BaseOperator]) -> None:
+        """Beside the other tasks, so that a fault in the catalog holds up no model."""
+        if DEPLOYMENT.glue:
+            chain(after, self.step(name, database=DEPLOYMENT.glue.database))
+
+    def new_dag(self, verb: str, schedule: Any) -> DAG:
+        study = self.study
+        # Not `format="date"`, whose date picker sends an impossible day as no day at all.
+        day: dict[str, Any] = {"type": ["null", "string"], "pattern": r"^(\d{4}-\d{2}-\d{2})?$"}
+        return DAG(
+            f"{verb}_{study.name}",
+            description=study.description or study.asked[:1000],
+            doc_md=f"{in_markdown(f'{study.description} {study.asked}')}\n\n{docs.DAG_DOCS[verb]}",
+            schedule=schedule,
+            catchup=False,
+            auto_register=False,
+            max_active_runs=1,
+            params={"as_of": Param(None, docs.AS_OF, **day)},
+            default_args={
+                "retries": DEPLOYMENT.retries,
+                "retry_delay": timedelta(minutes=DEPLOYMENT.retry_minutes),
+                "execution_timeout": timedelta(hours=DEPLOYMENT.timeout_hours),
+                **ALERTS,
+            },
+            tags={"cohortline", study.kind},
+        )
+
+    @property
+    def champion(self) -> Asset:
+        return Asset(f"{self.study.name}_champion")
+
+    def retrain(self) -> DAG:
+        study, job = self.study, self.job
+        with self.new_dag("retrain", timetable(study.schedule.retrain)) as dag:
+            builds = self.data_steps("build", study.labelled_populations)
+            models = [job("train", model=m, **DEVICE) for m in study.models if m != ENSEMBLE]
+            blend, gate = (
+                job("train", model=ENSEMBLE),
+                job("gate", "data.py", engine=DEPLOYMENT.engine),
+            )
+            wake = partial(wake_if_paused, f"score_{study.name}")
+            self.catalog("catalog_tables", builds)
+            chain(
+                self.start(),
+                builds,
+                self.step("prepare"),
+                TRAINING.mapped("train", models, **ON_GPU),
+                *([WORKER.task(ENSEMBLE, blend)] if ENSEMBLE in study.models else []),
+                TRAINING.task("evaluate", job("evaluate", **DEVICE), **ON_GPU),
+                self.step("register"),
+                DATA.task("gate", gate, trigger_rule="none_failed"),  # also if nothing was trained
+                WORKER.task(
+                    "promote", job("promote", **REFUSAL), outlets=[self.champion], post_execute=wake
+                ),
+            )
+        return dag
+
+    def score(self) -> DAG:
+        study, champion, clock = self.study, self.champion, timetable(self.study.schedule.score)
+        schedule = AssetOrTimeSchedule(timetable=clock, assets=champion) if clock else [champion]
+        with self.new_dag("score", schedule) as dag:
+            pin, jobs = self.step("pin"), self.data_steps("score", study.scored_populations)
+            chain(self.start(), pin, jobs, self.step("confirm"))
+            # Beside the scoring, so that neither holds up the other.
+            pin.set_downstream(self.data_steps("follow_up", study.followed_populations))
+            self.catalog("catalog_scores", jobs)
+        return dag
+
+    def all(self) -> list[DAG]:
+        """A study of an imported model has nothing to train on."""
+        retrain = [self.retrain()] if self.study.with_role("development") else []
+        return retrain + ([self.score()] if self.study.scored_populations else [])
 
 
-def step(name: str, **operator: Any) -> BaseOperator:
-    return WORKER.task(name, job(name), **operator)
-
-
-def start(path: Path) -> BaseOperator:
-    return WORKER.task("start", job("start", study=str(path), as_of=AS_OF))
-
-
-def data_step(name: str, population: str | None = None, **operator: Any) -> BaseOperator:
-    options = COMMON | {"engine": DEPLOYMENT.engine}
-    if population:
-        options["population"] = population
-    task_id = f"{name}_{population}" if population else name
-    return DATA.task(task_id, Job("data.py", name, options), **operator)
-
-
-def catalog(name: str, after: list[BaseOperator]) -> None:
-    """Beside the other tasks, so that a fault in the catalog holds up no model."""
-    if DEPLOYMENT.glue:
-        chain(after, WORKER.task(name, job(name, database=DEPLOYMENT.glue.database)))
-
-
-def timetable(cron: str | None) -> CronTriggerTimetable | None:
-    if cron and not croniter.is_valid(cron):
-        raise InputError(f"'{cron}' is neither a cron expression nor a preset such as @monthly")
-    return CronTriggerTimetable(cron, timezone="UTC") if cron else None
-
-
-def new_dag(verb: str, study: Study, schedule: Any) -> DAG:
-    return DAG(
-        f"{verb}_{study.name}",
-        description=study.description,
-        schedule=schedule,
-        start_date=datetime(2000, 1, 1, tzinfo=UTC),
-        catchup=False,
-        auto_register=False,
-        max_active_runs=1,
-        params={"as_of": Param(None, type=["null", "string"], format="date")},
-        default_args={
-            "retries": DEPLOYMENT.retries,
-            "retry_delay": timedelta(minutes=DEPLOYMENT.retry_minutes),
-            "execution_timeout": timedelta(hours=DEPLOYMENT.timeout_hours),
-        },
-        tags={"cohortline", study.kind},
+def timetable(schedule: str | None) -> CronTriggerTimetable | None:
+    """With no start date, a new DAG waits for its next time."""
+    if not schedule:
+        return None
+    return CronTriggerTimetable(
+        cron_of(schedule), timezone="UTC", run_immediately=timedelta(minutes=5)
     )
 
 
-def study_dags(path: Path, study: Study) -> list[DAG]:
-    champion = Asset(f"{study.name}_champion")
-    with new_dag("retrain", study, timetable(study.schedule.retrain)) as retrain:
-        builds = [data_step("build", population) for population in study.labelled_populations]
-        models = [job("train", model=name, **DEVICE) for name in study.models if name != ENSEMBLE]
-        blend = job("train", model=ENSEMBLE)
-        catalog("catalog_tables", builds)
-        chain(
-            start(path),
-            builds,
-            step("prepare"),
-            TRAINING.mapped("train", models, **ON_GPU),
-            *([WORKER.task(ENSEMBLE, blend)] if ENSEMBLE in study.models else []),
-            TRAINING.task("evaluate", job("evaluate", **DEVICE), **ON_GPU),
-            step("register"),
-            data_step("gate", trigger_rule="none_failed"),  # also when nothing was trained
-            step("promote", outlets=[champion]),  # skipped unless the champion has changed
-        )
-
-    clock = timetable(study.schedule.score)
-    schedule = AssetOrTimeSchedule(timetable=clock, assets=champion) if clock else [champion]
-    with new_dag("score", study, schedule) as score:
-        jobs = [data_step("score", population) for population in study.scored_populations]
-        chain(start(path), step("pin"), jobs, step("confirm"))
-        catalog("catalog_scores", jobs)
-    return [retrain, score]
-
-
-def broken_dag(path: Path, problem: str) -> DAG:
-    """Shows a bad study file in Airflow, where an import error would hide the good ones too."""
-    name = "".join(letter if letter.isalnum() else "_" for letter in path.name)
-    with DAG(f"broken_{name}", description=problem, tags={"cohortline", "broken"}) as dag:
+def broken_dag(name: str, problem: str) -> DAG:
+    """Stands in for a study's DAGs, and fails at once and every day, so that somebody is told."""
+    with DAG(
+        "broken_" + "".join(letter if letter.isalnum() else "_" for letter in name),
+        description=problem[:1000],
+        doc_md=f"{in_markdown(problem)}\n\nOnce it is mended, its DAGs come back.",
+        schedule=CronTriggerTimetable("@daily", timezone="UTC", run_immediately=True),
+        catchup=False,
+        is_paused_upon_creation=False,
+        default_args={"retries": 0, **ALERTS},
+        tags={"cohortline", "broken"},
+    ) as dag:
 
         @task
         def explain() -> None:
@@ -125,12 +173,7 @@ def broken_dag(path: Path, problem: str) -> DAG:
     return dag
 
 
-for path in sorted(Path(DEPLOYMENT.studies).glob("[!.]*.y*ml")):
-    try:
-        study = load_study(path)
-        if f"retrain_{study.name}" in globals():
-            raise InputError("another study file has the same `name`")
-        dags = study_dags(path, study)
-    except Exception as error:
-        dags = [broken_dag(path, f"{path.name}: {error}")]
-    globals().update({dag.dag_id: dag for dag in dags})
+studies, problems = read_studies(DEPLOYMENT.studies)
+dags = [dag for path, study in studies.items() for dag in StudyDags(path, study).all()]
+dags += [broken_dag(name, problem) for name, problem in problems.items()]
+globals().update({dag.dag_id: dag for dag in dags})

@@ -14,7 +14,7 @@ WITHHELD = "withheld"
 Counts = Mapping[str, int]
 
 # The keys of summaries under which patients are counted: apart, and as the parts of a whole.
-_COUNTS = ("unlabelled", "rows", "cases", "scored")
+_COUNTS = ("unlabelled", "rows", "cases", "scored", "lost")
 _SEPARATE = ("conflicts", "implausible", "dropped", "patient_rows_dropped")
 _LEFT_OUT = ("overlap_left_out", "other_labels_left_out")
 _PARTS = ("excluded", "groups", "splits", "not_scored")

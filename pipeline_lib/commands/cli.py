@@ -12,7 +12,7 @@ from typing import get_args
 
 from pipeline_lib import __version__
 from pipeline_lib.commands import Output
-from pipeline_lib.commands.console import console
+from pipeline_lib.commands.console import ALERT, console
 from pipeline_lib.device import DEVICE_VARIABLE, Device, use_device
 from pipeline_lib.errors import InputError
 
@@ -27,6 +27,12 @@ def day(text: str) -> date:
 def count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"'{text}' is not a whole number")
+    return int(text)
+
+
+def positive(text: str) -> int:
+    if not count(text):
+        raise argparse.ArgumentTypeError("it must be 1 or more")
     return int(text)
 
 
@@ -63,11 +69,6 @@ def _parser() -> argparse.ArgumentParser:
         "--population", required=True, metavar="NAME", help="as in the study file"
     )
 
-    model = argparse.ArgumentParser(add_help=False, parents=[population])
-    model.add_argument(
-        "--model", default="champion", help="an alias or version (default: champion)"
-    )
-
     parser = argparse.ArgumentParser(
         prog="cohortline",
         description="Clinical prediction from coded records and Chinese notes. "
@@ -97,23 +98,57 @@ def _parser() -> argparse.ArgumentParser:
     build = command("build", "Run the data stages.", engine)
     build.add_argument("studies", type=Path, nargs="+", metavar="study")
     command("run", "Build, train, evaluate and register.", study, device)
-    command("evaluate", "Measure a registered model on a population.", study, model, device)
-    score = command("score", "Score everyone eligible in a population.", study, model, device)
-    score.add_argument("--out", required=True, metavar="PATH", help=".parquet or .csv")
+    evaluate = command(
+        "evaluate", "Measure a registered model on a population.", study, population, device
+    )
+    evaluate.add_argument("--out", metavar="PATH", help="a .zip file of the masked results")
+    score = command("score", "Score everyone eligible in a population.", study, population, device)
+    score.add_argument(
+        "--out", metavar="PATH", help=".parquet, .csv or .xlsx (default: the study's scores folder)"
+    )
+    score.add_argument("--top", type=positive, metavar="N", help="a ranked list of the N highest")
     score.add_argument(
         "--reasons",
         type=count,
-        default=0,
         metavar="N",
-        help="add each one's top N codes or phrases",
+        help="add each one's top N codes or phrases (default: 3 in a ranked list)",
     )
-    explain = command("explain", "Explain one patient's or record's score.", study, model, device)
+    follow_up = command(
+        "follow-up",
+        "Measure published scores against the outcomes since.",
+        study,
+        population,
+        engine,
+    )
+    follow_up.add_argument(
+        "--scores",
+        nargs="+",
+        default=[],
+        metavar="PATH",
+        help="(default: the study's scores folder)",
+    )
+    explain = command(
+        "explain", "Explain one patient's or record's score.", study, population, device
+    )
     explain.add_argument("--id", required=True)
     promote = command("promote", "Make a version the champion, whatever the gate said.", study)
     promote.add_argument(
         "--model", default="challenger", help="an alias or version (default: challenger)"
     )
     command("rollback", "Go back to the champion before this one.", study)
+    export_model = command("export-model", "Write a model to one file, for another site.", study)
+    export_model.add_argument("--out", required=True, metavar="PATH", help="a .zip file")
+    import_model = command("import-model", "Register a model that another site has exported.")
+    import_model.add_argument("file", help="what export-model wrote")
+    import_model.add_argument(
+        "study", type=Path, nargs="?", default=Path("study.yaml"), help="written if there is none"
+    )
+    import_results = command("import-results", "Log the results of another site.", study)
+    import_results.add_argument("file", help="what evaluate --out wrote")
+    for each in (evaluate, score, explain, export_model):
+        each.add_argument(
+            "--model", default="champion", help="an alias or version (default: champion)"
+        )
     clean = command("clean", "Remove superseded tables from the workspace.")
     clean.add_argument("--dry-run", action="store_true", help="only list them")
     dictionary = command("dictionary", "Write the mined dictionary for review.", study, engine)
@@ -150,6 +185,8 @@ def _handler(command: str) -> Callable[[argparse.Namespace], Output]:
             from pipeline_lib.commands.demo import COMMANDS
         case "promote" | "rollback" | "clean":
             from pipeline_lib.commands.operations import COMMANDS
+        case "export-model" | "import-model" | "import-results":
+            from pipeline_lib.commands.exchange import COMMANDS
         case "check" | "build" | "export" | "dictionary":
             from pipeline_lib.commands.data import COMMANDS
         case _:
@@ -165,7 +202,7 @@ def _require_apart(out: Path, study: Path) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(arguments)
     with console():
-        if {"out", "study"} <= vars(options).keys():
+        if vars(options).get("out") and "study" in options:
             _require_apart(Path(options.out), options.study)
         if "device" in options:
             use_device(options.device)
@@ -175,3 +212,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         encoding = sys.stdout.encoding or "utf-8"
         printable = text.encode(encoding, "backslashreplace").decode(encoding)
         print(json.dumps(value, allow_nan=False) if options.json else printable)
+        if options.command == "follow-up" and value["alerts"]:
+            sys.exit(ALERT)

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 from pipeline_lib.errors import InputError
 
-FAILED, BAD_INPUT = 1, 2
+FAILED, BAD_INPUT, ALERT = 1, 2, 3
 _BAD_PATHS = (
     FileNotFoundError,
     FileExistsError,
@@ -28,6 +28,15 @@ _SERVICES = {
 }
 # By the names of their classes, so that no library has to be imported to tell.
 _TRANSIENT = re.compile("Connection.*Error|Timeout|RetryError|NetworkError|RetriesExceeded")
+
+
+def is_bad_input(error: Exception) -> bool:
+    return isinstance(error, (InputError, *_BAD_PATHS))
+
+
+def cause_of(error: Exception) -> str | None:
+    """What to tell the user. None for a fault in our code."""
+    return str(error) if isinstance(error, InputError) else _outage(error)
 
 
 def _outage(error: Exception) -> str | None:
@@ -86,7 +95,7 @@ def console() -> Iterator[None]:
         if os.environ.get("COHORTLINE_DEBUG") or not (message := _outage(error)):
             raise
         print(f"error: {message}", file=sys.stderr)
-        sys.exit(BAD_INPUT if isinstance(error, _BAD_PATHS) else FAILED)
+        sys.exit(BAD_INPUT if is_bad_input(error) else FAILED)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         sys.exit(128 + signal.SIGINT)

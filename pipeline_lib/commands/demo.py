@@ -33,7 +33,12 @@ def demo(options: Namespace) -> Output:
             files("pipeline_lib.simulate").joinpath(f"studies/{name}.yaml").read_bytes()
         )
         run, run_text = models.run(Namespace(**vars(options), study=study))
-        scoring = {"population": population, "model": str(run["version"]), "reasons": 0}
+        scoring = {
+            "population": population,
+            "model": str(run["version"]),
+            "reasons": 0,
+            "top": None,
+        }
         out = folder / f"{name}_scores.csv"
         scores, score_text = models.score(
             Namespace(**vars(options), **scoring, study=study, out=out)

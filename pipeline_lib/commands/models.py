@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from pipeline_lib.commands import Output
-from pipeline_lib.commands.text import in_words, leaderboard
+from pipeline_lib.commands.text import follow_up_in_words, in_words, leaderboard, scoring_in_words
 from pipeline_lib.kinds.studies import load_study
 from pipeline_lib.runtime.engines import Engine, open_engine
 from pipeline_lib.runtime.storage import as_path
@@ -39,33 +39,42 @@ def evaluate(options: Namespace) -> Output:
     study = load_study(options.study)
     from pipeline_lib.workflow.evaluate import evaluate_registered
 
+    out = as_path(options.out) if options.out else None
     with _engine(options) as engine:
         result, metrics = evaluate_registered(
-            study, options.population, options.model, engine, options.as_of
+            study, options.population, options.model, engine, options.as_of, out
         )
-    return metrics, leaderboard(result, study.HEADLINE)
+    written = f"\nWrote the masked results to {out}" if out else ""
+    return metrics, leaderboard(result, study.HEADLINE) + written
 
 
 def score(options: Namespace) -> Output:
     study = load_study(options.study)
     from pipeline_lib.workflow.score import score_population
 
-    population, out = options.population, as_path(options.out)
+    population, out = options.population, as_path(options.out) if options.out else None
     with _engine(options) as engine:
         summary = score_population(
-            study, population, options.model, out, engine, options.as_of, options.reasons
+            study,
+            population,
+            options.model,
+            out,
+            engine,
+            options.as_of,
+            options.reasons,
+            options.top,
         )
-    lines = [
-        f"Scored {summary['scored']:,} of {population} with version "
-        f"{summary['model_version']} ({summary['model']}): {summary['out']}",
-        *(
-            f"  {in_words({k: summary[k]})}"
-            for k in ("as_of", "unknown_share", "drift")
-            if k in summary
-        ),
-        *(f"  not scored: {rows:,} {reason}" for reason, rows in summary["not_scored"].items()),
-    ]
-    return summary, "\n".join(lines)
+    return summary, scoring_in_words(population, summary)
+
+
+def follow_up(options: Namespace) -> Output:
+    study = load_study(options.study)
+    from pipeline_lib.workflow import follow_up as following
+
+    files = list(map(as_path, options.scores))
+    with _engine(options) as engine:
+        result = following.follow_up(study, options.population, files, engine, options.as_of)
+    return result, follow_up_in_words(result)
 
 
 def explain(options: Namespace) -> Output:
@@ -76,11 +85,18 @@ def explain(options: Namespace) -> Output:
         result = explain_one(
             study, options.population, options.model, options.id, engine, options.as_of
         )
-    headline = in_words(
-        {key: value for key, value in result.items() if key not in ("reasons", "page")}
-    )
-    factors = [f"  odds x {factor:5.2f}  {name}" for name, factor in result["reasons"].items()]
-    return result, "\n".join([headline, *factors[:10], f"Page: {result['page']}"])
+    lists = {"reasons": "For:", "against": "Against:"}
+    lines = [in_words({k: value for k, value in result.items() if k not in (*lists, "page")})]
+    for key, heading in lists.items():
+        factors = [f"  odds x {factor:5.2f}  {name}" for name, factor in result[key].items()]
+        lines += [heading, *factors[:10]] if factors else []
+    return result, "\n".join([*lines, f"Page: {result['page']}"])
 
 
-COMMANDS = {"run": run, "evaluate": evaluate, "score": score, "explain": explain}
+COMMANDS = {
+    "run": run,
+    "evaluate": evaluate,
+    "score": score,
+    "follow-up": follow_up,
+    "explain": explain,
+}

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from pipeline_lib.commands import Output
 from pipeline_lib.errors import InputError
-from pipeline_lib.kinds.studies import load_study
+from pipeline_lib.kinds.studies import Study, load_study
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.tracking.registry import Registry
 from pipeline_lib.tracking.tracker import Tracker
@@ -12,8 +12,9 @@ from pipeline_lib.workflow import clean as cleaning
 from pipeline_lib.workflow.promotion import promote_by_hand, roll_back
 
 
-def _registry(options: Namespace) -> Registry:
-    return Registry(Tracker(Workspace(options.workspace), load_study(options.study).name))
+def _opened(options: Namespace) -> tuple[Registry, Study]:
+    study = load_study(options.study)
+    return Registry(Tracker(Workspace(options.workspace), study.name)), study
 
 
 def _moved(result: dict[str, int | None]) -> Output:
@@ -22,11 +23,11 @@ def _moved(result: dict[str, int | None]) -> Output:
 
 
 def promote(options: Namespace) -> Output:
-    return _moved(promote_by_hand(_registry(options), options.model))
+    return _moved(promote_by_hand(*_opened(options), options.model))
 
 
 def rollback(options: Namespace) -> Output:
-    return _moved(roll_back(_registry(options)))
+    return _moved(roll_back(*_opened(options)))
 
 
 def clean(options: Namespace) -> Output:

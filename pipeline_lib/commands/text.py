@@ -5,7 +5,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from pipeline_lib.privacy import WITHHELD
+from pipeline_lib.privacy import WITHHELD, as_text
 
 
 def in_words(value: Any) -> str:
@@ -53,3 +53,28 @@ def leaderboard(result: Mapping[str, Any], columns: Sequence[str]) -> str:
         if gain
     ]
     return "\n".join([table, "", *gains, *sizes, f"Report: {result['report']}"])
+
+
+def scoring_in_words(population: str, summary: Mapping[str, Any]) -> str:
+    """Its counts may be masked."""
+    when = f", as of {summary['as_of']}" if "as_of" in summary else ""
+    files = {summary["out"]: "Scores"} | (
+        {summary["ranked_list"]: "Ranked list"} if "ranked_list" in summary else {}
+    )
+    lines = [
+        f"Scored {as_text(summary['scored'])} of {population} with version "
+        f"{summary['model_version']} ({summary['model']}){when}.",
+        *(f"{what}: {file}" for file, what in files.items()),
+        summary["drift_in_words"],
+        f"The model does not know {summary['unknown_share']:.1%} of its codes or words.",
+        *(f"not scored: {as_text(rows)} {why}" for why, rows in summary["not_scored"].items()),
+    ]
+    return "\n  ".join(lines)
+
+
+def follow_up_in_words(result: Mapping[str, Any]) -> str:
+    batches = [
+        "\n  ".join([f"{one['name']}: {one['status']}", *one["words"]]) for one in result["batches"]
+    ]
+    alerts = [f"ALERT: {alert}" for alert in result["alerts"]]
+    return "\n".join([*alerts, *batches]) or "No published scores are waiting for their outcomes."

@@ -6,6 +6,9 @@ import socket
 import sys
 from argparse import Namespace
 from typing import NoReturn
+from urllib.parse import quote
+
+from mlflow import MlflowClient
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.runtime.workspace import Workspace
@@ -14,20 +17,27 @@ from pipeline_lib.tracking.tracker import TRAINING_VIEW, open_client, tracking_u
 LOOPBACK = "127.0.0.1"
 
 
+def _runs_address(client: MlflowClient) -> str:
+    """Of the runs of all studies. Before there is one, of the list in which it will appear."""
+    ids = [one.experiment_id for one in client.search_experiments() if one.experiment_id != "0"]
+    if len(ids) > 1:
+        listed = quote(json.dumps(ids, separators=(",", ":")))
+        return f"#/compare-experiments/s{TRAINING_VIEW}&experiments={listed}"
+    return f"#/experiments{''.join(f'/{one}/runs' for one in ids)}{TRAINING_VIEW}"
+
+
 def ui(options: Namespace) -> NoReturn:
     workspace = Workspace(options.workspace)
     uri = tracking_uri(workspace)
     if uri.startswith("http"):
         raise InputError("MLFLOW_TRACKING_URI names a server, which has its own UI. Open that.")
-    if not os.environ.get("MLFLOW_TRACKING_URI") and not (workspace.root / "mlflow.db").is_file():
-        raise InputError(f"{workspace.root} holds no runs. Try `cohortline demo`, or --workspace.")
     try:
         socket.create_server((LOOPBACK, options.port)).close()
     except (OSError, OverflowError):
         raise InputError(f"Port {options.port} is not free. Choose another with --port.") from None
 
-    open_client(workspace)  # mends a database that has been moved
-    url = f"http://{LOOPBACK}:{options.port}/#/experiments{TRAINING_VIEW}"
+    client = open_client(workspace)  # sets up a new database, and mends one that has been moved
+    url = f"http://{LOOPBACK}:{options.port}/{_runs_address(client)}"
     text = json.dumps({"url": url}) if options.json else f"MLflow: {url} (Ctrl-C stops it)"
     print(text, file=sys.__stdout__, flush=True)
     os.dup2(2, 1)

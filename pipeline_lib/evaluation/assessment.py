@@ -51,9 +51,4 @@ class Assessment(Generic[InputsT_co]):
         return {metric: ours - theirs, f"{metric}_low": interval[0], f"{metric}_high": interval[1]}
 
     def intervals(self, model: str) -> dict[str, float]:
-        found = {name: self.resamples.interval(model, name) for name in self.metrics[model]}
-        return {
-            f"{name}_{end}": bound
-            for name, interval in found.items()
-            for end, bound in zip(("low", "high"), interval or (), strict=False)
-        }
+        return self.resamples.intervals(model, self.metrics[model])

@@ -1,6 +1,6 @@
 """Intervals and paired differences, from resampling whole patients."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +20,14 @@ class Resamples:
 
     def interval(self, model: str, metric: str) -> Interval | None:
         return _middle_95(self.draws.get(model, {}).get(metric))
+
+    def intervals(self, model: str, metrics: Iterable[str]) -> dict[str, float]:
+        """As `<metric>_low` and `<metric>_high`."""
+        return {
+            f"{name}_{end}": bound
+            for name in metrics
+            for end, bound in zip(("low", "high"), self.interval(model, name) or (), strict=False)
+        }
 
     def difference(self, model: str, other: str, metric: str) -> Interval | None:
         ours, theirs = (self.draws.get(name, {}).get(metric) for name in (model, other))

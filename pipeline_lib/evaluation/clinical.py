@@ -49,15 +49,20 @@ def in_top(
 
 
 def recalibration(scores: RiskScores, halves: np.ndarray) -> tuple[np.ndarray, RiskScores] | None:
-    """The intercept and slope, and the scores when each half is corrected by the other's fit."""
+    """The intercept and slope, and the scores when each half is corrected by the other's fit.
+
+    None unless that lowers both the Brier score and the log loss.
+    """
     labels, weights = scores.labels, scores.weights
     x, corrected = log_odds(scores.risks), np.empty(len(labels))
     for half in (halves, ~halves):
         if (fit := logistic_line(labels[~half], x[~half], weights[~half])) is None:
             return None
         corrected[half] = expit(fit[0][0] + fit[0][1] * x[half])
-    whole = logistic_line(labels, x, weights)
-    return (whole[0], risk_scores(labels, corrected, weights)) if whole else None
+    whole, after = logistic_line(labels, x, weights), risk_scores(labels, corrected, weights)
+    old, new = scores.metrics(), after.metrics()
+    helps = all((new[name] or 0) < (old[name] or 0) for name in ("brier", "log_loss"))
+    return (whole[0], after) if whole and whole[0][1] > 0 and helps else None
 
 
 def auroc_alone(

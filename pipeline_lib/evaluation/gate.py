@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline_lib.evaluation.assessment import Assessment, EvaluationSet
 from pipeline_lib.evaluation.metrics import Metrics
-from pipeline_lib.study.base import Promotion
+from pipeline_lib.study.base import Promotion, limits_in_words
 from pipeline_lib.study.models import AGE_AND_SEX
 
 CHALLENGER, CHAMPION = "challenger", "champion"
@@ -84,9 +84,9 @@ def no_worse(assessment: Assessment, where: str, metric: str, tolerance: float) 
 def meets_floors(
     settings: Promotion, metrics: Mapping[str, Metrics], external: list[str]
 ) -> Iterator[Check]:
-    for key, (least, *most) in settings.floors.items():
+    for key, limits in settings.floors.items():
         name, _, metric = key.partition("/")
-        wanted = f"{least} to {most[0]}" if most else f"at least {least}"
+        (least, *most), wanted = limits, limits_in_words(limits)
         for where in (external or [name]) if name == "external" else [name]:
             value = metrics.get(where, {}).get(metric)
             found = "not estimable" if value is None else f"{value:.3f}"

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from datetime import date
 
-from pipeline_lib.errors import InputError
+from pipeline_lib.errors import Refusal
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.tables import Summary, Table, Tables
 from pipeline_lib.sources.ingest.cleaning import CleanedSource
@@ -37,4 +37,4 @@ class Builder(ABC):
 
     def require_valid(self, population: str, tables: Tables) -> None:
         if problems := self.problems(population, tables):
-            raise InputError(f"Population '{population}': {' '.join(problems)}")
+            raise Refusal(f"Population '{population}': {' '.join(problems)}")

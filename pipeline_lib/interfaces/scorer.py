@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from datetime import date
+from typing import ClassVar
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -12,6 +13,8 @@ from pipeline_lib.runtime.tables import Summary, Tables
 
 
 class Scorer(ABC):
+    RANKED_BY: ClassVar[str]  # the column that orders a ranked list
+
     @property
     @abstractmethod
     def schema(self) -> pa.Schema:
@@ -30,6 +33,15 @@ class Scorer(ABC):
     @abstractmethod
     def score(self, rows: pa.Table, population: str, reasons: int) -> tuple[pa.Table, Profile]:
         """For some of those rows. The scores have a column `reasons` if any are asked for."""
+
+    def ranked(self, scores: pa.Table, count: int) -> pa.Table:
+        """The highest scores first, and among equals in the order of their ids."""
+        order = [(self.RANKED_BY, "descending"), (self.schema.names[0], "ascending")]
+        return scores.sort_by(order).slice(0, count)
+
+    def with_horizon(self, ranked: pa.Table) -> pa.Table:
+        """Says over what period each score holds, if it is of one."""
+        return ranked
 
     @abstractmethod
     def explain(

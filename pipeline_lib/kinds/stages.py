@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, cast
 
 from pipeline_lib.interfaces.builder import Builder
 from pipeline_lib.interfaces.evaluator import Evaluator
+from pipeline_lib.interfaces.follow_up import FollowUp
 from pipeline_lib.interfaces.scorer import Scorer
 from pipeline_lib.interfaces.training_data import TrainingData
 from pipeline_lib.kinds.serving import of_its_kind
@@ -60,6 +61,16 @@ def scorer_for(predictor: Predictor) -> Scorer:
     from pipeline_lib.notes.scorer import NotesScorer
 
     return NotesScorer(own)
+
+
+def follow_up_for(study: BaseStudy) -> FollowUp:
+    if isinstance(study, OnsetStudy):
+        from pipeline_lib.onset.follow_up import OnsetFollowUp
+
+        return OnsetFollowUp()
+    from pipeline_lib.notes.follow_up import NotesFollowUp
+
+    return NotesFollowUp()
 
 
 def report_of(results: "RunResults") -> "Report":

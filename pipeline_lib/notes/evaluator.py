@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.evaluation.assessment import EvaluationSet
-from pipeline_lib.interfaces.evaluator import Evaluator
+from pipeline_lib.interfaces.evaluator import Evaluator, if_at_hand
 from pipeline_lib.notes.corpus.leaks import (
     MAX_SHARE_NAMED,
     leak_problem,
@@ -48,9 +48,9 @@ class NotesEvaluator(Evaluator):
         if study.labels.restricted:
             chosen = corpus.filter(pc.field("label").isin(encoder.labels))
             corpus, facts["other_labels_left_out"] = chosen, len(corpus) - len(chosen)
-        if key == "test":
+        if key == "test" or not (theirs := if_at_hand(development, study.shares_ids(population))):
             return {key: as_set(corpus, **facts)}
-        known = read_records(development()["corpus"], ["id", "patient", "text", "split"])
+        known = read_records(theirs["corpus"], ["id", "patient", "text", "split"])
         overlap = in_development(corpus, known)
         if study.shares_ids(population):
             overlap |= to_mask(pc.is_in(corpus["patient"], known["patient"], skip_nulls=True))

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_lib.evaluation.metrics import log_odds
+from pipeline_lib.evaluation.metrics import MIN_EFFECT, log_odds
 from pipeline_lib.notes.predictor import NotesPredictor
 
 # Each phrase costs a prediction on the whole text, so a long text gets longer phrases.
@@ -24,12 +24,13 @@ class Phrases:
     spans: list[slice]
     effects: np.ndarray  # of each span, on the log odds of the most likely label
 
-    def strongest(self, count: int) -> list[tuple[slice, float]]:
+    def strongest(self, count: int, sign: int = 1) -> list[tuple[slice, float]]:
+        """Of those that clearly speak for the label, or with a `sign` of -1 against it."""
         chosen: list[tuple[slice, float]] = []
-        for at in np.argsort(-self.effects, kind="stable"):
+        for at in np.argsort(-sign * self.effects, kind="stable"):
             span = self.spans[at]
             apart = all(span.stop <= other.start or other.stop <= span.start for other, _ in chosen)
-            if apart and self.effects[at] > 0 and len(chosen) < count:
+            if apart and sign * self.effects[at] >= MIN_EFFECT and len(chosen) < count:
                 chosen.append((span, float(self.effects[at])))
         return chosen
 

@@ -16,6 +16,8 @@ from pipeline_lib.sources.validation import HARMLESS
 
 @dataclass(frozen=True)
 class NotesScorer(Scorer):
+    RANKED_BY = "probability"
+
     predictor: NotesPredictor
 
     @property

@@ -21,6 +21,7 @@ class NotesStudy(BaseStudy):
         "weighted_precision",
         "top3_accuracy",
     ]
+    SUMMARY: ClassVar = ["accuracy", "macro_f1"]
     SPLIT_TABLE: ClassVar = "corpus"
 
     kind: Literal["notes"]
@@ -44,6 +45,21 @@ class NotesStudy(BaseStudy):
                 "`split.test_from` needs a `date` column in the development population"
             )
         return self
+
+    @property
+    def asked(self) -> str:
+        return "Which label does a record have, judged by its text?"
+
+    def at_another_site(self) -> dict[str, Any]:
+        keys = {"label", "sections", "record"}
+        columns = self.populations[self.development].model_dump(include=keys, exclude_none=True)
+        site = {"role": "external", "records": "data/notes.csv"} | columns
+        return {"populations": {"site": site}, "dictionary": {"mine": False}}
+
+    @property
+    def followed_populations(self) -> list[str]:
+        scored = self.with_role("scoring")
+        return [name for name in scored if "label" in self.populations[name].model_fields_set]
 
     @property
     def extra_packages(self) -> list[str]:

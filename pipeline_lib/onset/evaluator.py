@@ -1,6 +1,5 @@
 """The labelled cohorts on which an onset model is measured."""
 
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ import pyarrow as pa
 from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.assessment import EvaluationSet
 from pipeline_lib.evaluation.metrics import Scores
-from pipeline_lib.interfaces.evaluator import Evaluator
+from pipeline_lib.interfaces.evaluator import Evaluator, if_at_hand
 from pipeline_lib.onset import overlap
 from pipeline_lib.onset.baselines import baseline_scores, with_existing_scores
 from pipeline_lib.onset.cohorts import stages
@@ -25,8 +24,6 @@ from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.tables import Tables
 from pipeline_lib.study.spans import Span
 from pipeline_lib.training.examples import Examples
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -71,12 +68,7 @@ class OnsetEvaluator(Evaluator):
         development: Callable[[], Tables],
     ) -> np.ndarray:
         same_ids = self.predictor.study.shares_ids(population)
-        try:
-            known = development()
-        except InputError as error:  # a model may be measured where its training files are not
-            if same_ids:
-                raise
-            log.warning("warning: overlap with the development population is unknown: %s", error)
+        if (known := if_at_hand(development, required=same_ids)) is None:
             return np.zeros(len(people), bool)
         by_history = overlap.by_history(people, *(t[prefix + SIGNATURES] for t in (tables, known)))
         ours, theirs = tables["patients"], known["patients"]

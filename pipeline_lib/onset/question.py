@@ -28,18 +28,21 @@ def question_in_words(
     ]:
         yield from (f"They {verb} {_prior_in_words(one)}." for one in criteria)
 
-    ways, window = [_branch_in_words(one) for one in outcome.branches], window_in_words(windows)
-    if all(branch.death for branch in outcome.branches):
-        yield f"Who will die {window} after the index date?"
-    else:
-        if not outcome.repeats:
-            yield "They have never had the outcome, confirmed or not."
-        first = "" if outcome.repeats else " for the first time"
-        yield f"Who will have the outcome{first} {window} after the index date?"
-        yield f"The outcome is {'; or '.join(ways)}."
+    if not outcome.repeats and not all(branch.death for branch in outcome.branches):
+        yield "They have never had the outcome, confirmed or not."
+    yield asked_in_words(outcome, windows)
     if windows.buffer:
         yield f"Those who have it in the first {windows.buffer} are left out."
     yield from _features_in_words(features, windows)
+
+
+def asked_in_words(outcome: Outcome, windows: Windows) -> str:
+    when = f"{window_in_words(windows)} after the index date"
+    if all(branch.death for branch in outcome.branches):
+        return f"Who will die {when}?"
+    first = "" if outcome.repeats else " for the first time"
+    ways = "; or ".join(map(_branch_in_words, outcome.branches))
+    return f"Who will have the outcome{first} {when}? The outcome is {ways}."
 
 
 def _features_in_words(features: Features, windows: Windows) -> Iterator[str]:

@@ -6,6 +6,7 @@ from datetime import date
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from pipeline_lib.evaluation.drift import Profile
@@ -19,6 +20,7 @@ from pipeline_lib.onset.explanations.reasons import Reasons
 from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.onset.members_to_score import MembersToScore, feature_rows
 from pipeline_lib.onset.predictor import OnsetPredictor, recalibrated
+from pipeline_lib.onset.question import window_in_words
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.tables import Summary, Tables
 from pipeline_lib.sources.validation import schema
@@ -29,6 +31,8 @@ SCORES = schema(patient_id="str", as_of="date32", risk="double", unknown_share="
 
 @dataclass(frozen=True)
 class OnsetScorer(Scorer):
+    RANKED_BY = "risk"
+
     predictor: OnsetPredictor
 
     @property
@@ -58,6 +62,27 @@ class OnsetScorer(Scorer):
         scores, profile = score(self.predictor, rows, line, reasons)
         return scores.select([*self.schema.names, *(["reasons"] if reasons else [])]), profile
 
+    def ranked(self, scores: pa.Table, count: int) -> pa.Table:
+        """A patient with several open windows stands once, with the highest risk."""
+        if "index_date" in scores.column_names:
+            scores = scores.sort_by([("index_date", "descending")])
+        scores = super().ranked(scores, len(scores))
+        firsts = pc.index_in(pc.unique(scores["patient_id"]), scores["patient_id"])
+        return scores.take(firsts[:count])
+
+    def with_horizon(self, ranked: pa.Table) -> pa.Table:
+        study = self.predictor.study
+        days = ranked["index_date" if study.design.is_listed else "as_of"].to_pylist()
+        first, last = zip(*map(study.windows.horizon, days), strict=True)
+        words = [window_in_words(study.windows)] * len(ranked)
+        table = ranked.select(["patient_id", "risk"])
+        for name, column in {"horizon": words, "window_start": first, "window_end": last}.items():
+            table = table.append_column(name, pa.array(column))
+        others = [name for name in ranked.column_names if name not in table.column_names]
+        for name in sorted(others, key="reasons".__ne__):
+            table = table.append_column(name, ranked[name])
+        return table
+
     def explain(
         self, population: str, tables: Tables, identity: str, engine: Engine, title: str
     ) -> tuple[Summary, bytes]:
@@ -78,8 +103,7 @@ def score(
     if reasons:
         found = contributions(predictor, inputs)
         features = [
-            [feature for feature, effect in found.strongest(row, reasons) if effect > 0]
-            for row in range(len(inputs))
+            [feature for feature, _ in found.strongest(row, reasons)] for row in range(len(inputs))
         ]
         words = Reasons(predictor.encoder, people, rows).in_words(features)
         texts = list(map("; ".join, words))

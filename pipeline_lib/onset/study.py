@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, cast
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from pipeline_lib.onset.models.registry import MODELS
-from pipeline_lib.onset.question import outcome_in_brief, window_in_words
+from pipeline_lib.onset.question import asked_in_words, outcome_in_brief, window_in_words
 from pipeline_lib.serving.user_models import user_settings
 from pipeline_lib.study.base import BaseStudy, Models
 from pipeline_lib.study.coded_records import OnsetPopulation
@@ -23,6 +23,7 @@ CriterionT = TypeVar("CriterionT", bound=Criterion)
 class OnsetStudy(BaseStudy):
     METRICS: ClassVar = ["auroc", "auprc", "brier", "calibration_slope", "observed_expected"]
     HEADLINE: ClassVar = ["auroc", "auprc", "prevalence", "calibration_slope", "observed_expected"]
+    SUMMARY: ClassVar = ["auroc", "observed_expected"]
     SPLIT_TABLE: ClassVar = "cohort"
 
     kind: Literal["onset"]
@@ -93,6 +94,20 @@ class OnsetStudy(BaseStudy):
             population.role == "external" and population.dated_columns
         )
         return list(dict.fromkeys(self.features.columns + self.existing_scores * bool(has_scores)))
+
+    @property
+    def asked(self) -> str:
+        return asked_in_words(self.outcome, self.windows)
+
+    def at_another_site(self) -> dict[str, Any]:
+        keys: Any = dict.fromkeys(["outcome", "windows", "eligibility"], True)
+        keys |= {"design": {"after"}, "features": {"columns"}}
+        question = self.model_dump(mode="json", include=keys, exclude_defaults=True)
+        tables = ["patients", "events", *(["dated_columns"] if self.features.columns else [])]
+        site = {"role": "external"} | {name: f"data/{name}.csv" for name in tables}
+        if self.design.cohort:
+            question["design"] = {"cohort": "data/cohort.csv"}
+        return {"populations": {"site": site}} | {k: v for k, v in question.items() if v}
 
     @property
     def follow_up(self) -> Span:

@@ -71,7 +71,7 @@ class OnsetTrainingData(TrainingData[Histories]):
         named = vocabulary.tokens + [one.code for one in vocabulary.tests]
         return replace(
             vocabulary,
-            descriptions=describe(named, tables["events"], study.features.descriptions),
+            descriptions=describe(named, tables["events"], study),
             units=tables["cohort"].summary["units"],
             implied_codes=implied_codes(study, tables["events"]),
         )

@@ -1,5 +1,6 @@
 """Renders the Jinja templates, which hold layout and prose. Only `Markup` is not escaped."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -10,6 +11,7 @@ from markupsafe import Markup
 from pipeline_lib import privacy
 from pipeline_lib.evaluation.bootstrap import Interval
 from pipeline_lib.report.fonts import font_face
+from pipeline_lib.text import listed
 
 NOT_ESTIMABLE = "not estimable"
 TITLES = {
@@ -20,7 +22,9 @@ TITLES = {
     "weighted_f1": "weighted F1",
     "top3_accuracy": "top-3 accuracy",
     "brier": "Brier",
+    "calibration_slope": "calibration slope",
 }
+_HEADING = re.compile("<h2>(.*?)</h2>")
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,11 @@ def title_of(metric: str) -> str:
     return TITLES.get(metric, metric.replace("_", " "))
 
 
+def with_titles(sentence: str) -> str:
+    """With each metric's title in place of its key."""
+    return re.sub(r"\w+", lambda word: TITLES.get(word[0], word[0]), sentence)
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -47,13 +56,26 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": number, "metric": title_of}
+    environment.filters |= {"number": number, "metric": title_of, "listed": listed}
+    environment.filters["titled"] = with_titles
     environment.tests["estimate"] = lambda value: isinstance(value, Estimate)
     environment.globals |= {"MASK": privacy.MASK, "SMALL_COUNT": privacy.SMALL_COUNT}
     return environment
 
 
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(**context)
+
+
 def render_page(template: str, title: str, **context: Any) -> bytes:
-    body = _environment().get_template(template).render(title=title, **context)
-    page = _environment().get_template("report/templates/page.html")
-    return page.render(title=title, body=Markup(body), font=Markup(font_face(body))).encode()
+    body = _with_contents(render(template, title=title, **context))
+    parts = {"body": Markup(body), "font": Markup(font_face(body))}
+    return render("report/templates/page.html", title=title, **parts).encode()
+
+
+def _with_contents(body: str) -> str:
+    """Fills an empty `nav` with a link to each section."""
+    titles = _HEADING.findall(body)
+    links = " ".join(f'<a href="#part{at}">{title}</a>' for at, title in enumerate(titles))
+    body = _HEADING.sub(lambda one: f'<a id="part{titles.index(one[1])}"></a>{one[0]}', body)
+    return body.replace("<nav></nav>", f"<nav><b>Contents</b> {links}</nav>")

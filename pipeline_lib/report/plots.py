@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import matplotlib
@@ -21,7 +21,7 @@ Curve = tuple[np.ndarray, np.ndarray]
 
 
 def plot(
-    draw: Callable[[Axes], object], width: float = 2.4, height: float = 2.5, **labels: object
+    draw: Callable[[Axes], object], width: float = 3.1, height: float = 2.6, **labels: object
 ) -> Markup:
     """`labels` are for `Axes.set`: title, xlabel, xlim and so on."""
     style: Any = {
@@ -60,46 +60,9 @@ def curves(
     return plot(draw, **labels)  # type: ignore[arg-type]
 
 
-def heatmap(
-    values: np.ndarray,
-    patients: np.ndarray,
-    rows: Sequence[str],
-    columns: Sequence[str],
-    ceiling: float | None = None,
-    **labels: object,
-) -> Markup:
-    """A cell that rests on 1-10 `patients` is grey, whatever its value."""
-    few = (patients > 0) & (patients <= SMALL_COUNT)
-    side = 0.9 + 0.13 * len(rows)
-
-    def draw(axes: Axes) -> None:
-        colours = matplotlib.colormaps["Blues"].with_extremes(bad="#dcdcdc")
-        shown = np.ma.masked_array(values, few)
-        image = axes.imshow(shown, colours, vmin=0, vmax=ceiling, interpolation="none")
-        axes.set_yticks(range(len(rows)), [name[:40] for name in rows], fontsize=8)
-        axes.set_xticks(
-            range(len(columns)), [name[:24] for name in columns], fontsize=8, rotation=90
-        )
-        axes.figure.colorbar(image, shrink=0.7)
-
-    return plot(draw, side * 1.2, side, **labels)
-
-
-def binned(
-    x: np.ndarray,
-    y: np.ndarray,
-    weights: np.ndarray | None = None,
-    counts: np.ndarray | None = None,
-) -> Curve:
-    """The means of both, in tenths of `x`, or fewer groups if those could give someone away.
-
-    In a sample, each row stands for its `counts` of members.
-    """
-    weights = np.ones(len(x)) if weights is None else weights
-    order = np.argsort(x, kind="stable")
-    order = order[weights[order] > 0]
-    reached = (np.ones(len(x)) if counts is None else counts)[order].cumsum()
-    size = max(1, min(10, len(order) // (2 * SMALL_COUNT)))
-    groups = np.split(order, reached.searchsorted(reached[-1] * np.arange(1, size) / size, "right"))
-    xs, ys = (np.array([np.average(v[g], weights=weights[g]) for g in groups]) for v in (x, y))
+def binned(x: np.ndarray, y: np.ndarray) -> Curve:
+    """The means of both, in tenths of `x`, or fewer groups if those could give someone away."""
+    size = max(1, min(10, len(x) // (2 * SMALL_COUNT)))
+    groups = np.array_split(np.argsort(x, kind="stable"), size)
+    xs, ys = (np.array([values[group].mean() for group in groups]) for values in (x, y))
     return xs, ys

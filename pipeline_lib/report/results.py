@@ -1,14 +1,22 @@
 """What a run has measured, and the figures that the reports of both kinds show of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple
 
 from typing_extensions import TypeVar
 
 from pipeline_lib.evaluation.assessment import Assessment
-from pipeline_lib.privacy import SMALL_COUNT, WITHHELD, is_small_count, masked_metrics, rounded
-from pipeline_lib.report.html import Estimate, number, render_page
+from pipeline_lib.privacy import (
+    SMALL_COUNT,
+    WITHHELD,
+    is_small_count,
+    masked,
+    masked_metrics,
+    rounded,
+)
+from pipeline_lib.report.html import Estimate, number, render_page, title_of
+from pipeline_lib.report.sets import role_in_words, size_in_words
 from pipeline_lib.runtime.tables import Tables
 from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.training.examples import InputsT
@@ -20,6 +28,16 @@ Figures = dict[str, Any]  # those of a report that are logged as metrics too
 class Report(NamedTuple):
     page: bytes
     figures: Figures
+    files: Mapping[str, str] = {}  # that are logged beside it, by name
+
+
+class Headline(NamedTuple):
+    """A row of the report's summary."""
+
+    name: str
+    role: str
+    data: str
+    figures: list[str | Estimate]
 
 
 @dataclass(frozen=True)
@@ -65,8 +83,23 @@ class RunResults(Generic[PredictorT, InputsT]):
         """Those of them that are no variant of another, as `test/case_control` is."""
         return {name: one for name, one in self.showable.items() if "/" not in name}
 
-    def render(self, template: str, metrics: Sequence[str], **context: Any) -> bytes:
+    def render(
+        self,
+        template: str,
+        tables: Sequence[Sequence[str]],
+        headlines: Callable[[Assessment[InputsT]], dict[str, str | Estimate]],
+        periods: Mapping[str, str],
+        **context: Any,
+    ) -> bytes:
+        """`tables` has the metrics of each table of the leaderboard.
+
+        For the summary, `headlines` gives a set's figures by title, and `periods` says from when
+        each population's records are.
+        """
         study = self.model.study
+        populations = {study.evaluation_key(name): name for name in self.tables}
+        figures = {n: headlines(one) for n, one in self.assessments.items() if n in populations}
+        roles = {name: role_in_words(study, name) for name in self.assessments}
         compared = study.HEADLINE[:2] if len(self.predictors) > 1 or self.baselines else []
         cross_validated = [metric for metric in study.HEADLINE[:3] if metric != "prevalence"]
         external = {name: self.assessments.get(name) for name in study.with_role("external")}
@@ -75,10 +108,22 @@ class RunResults(Generic[PredictorT, InputsT]):
             f"{study.name}: {self.best}",
             study=study,
             best=self.best,
-            metrics=list(metrics),
+            trained_on=None if self.version else periods[study.development],
+            roles=roles,
+            headline_titles=list(next(iter(figures.values()), [])),
+            headlines=[
+                Headline(
+                    name,
+                    roles[name],
+                    f"{size_in_words(masked(self.assessments[name].on.facts))}; "
+                    + periods[populations[name]],
+                    list(own.values()),
+                )
+                for name, own in figures.items()
+            ],
             compared=compared,
             leaderboard={
-                name: _leaderboard(one, self.best, metrics, compared)
+                name: _leaderboard(one, self.best, tables, compared)
                 for name, one in self.assessments.items()
             },
             cross_validated=cross_validated,
@@ -117,24 +162,38 @@ def _is_at_chance(assessment: Assessment, model: str) -> bool:
     return interval is None or interval[0] <= chance
 
 
+def is_withheld(assessment: Assessment) -> bool:
+    return any(is_small_count(assessment.on.facts.get(size, 0)) for size in ("rows", "cases"))
+
+
+def estimate(assessment: Assessment, model: str, metric: str) -> str | Estimate:
+    value = assessment.metrics[model][metric]
+    public = masked_metrics({metric: value}, assessment.on.facts)[metric]
+    if is_withheld(assessment) or (public is None and value is not None):
+        return WITHHELD
+    interval = assessment.resamples.interval(model, metric)
+    return Estimate(value, None if metric == "prevalence" else interval)
+
+
 def _leaderboard(
-    assessment: Assessment, best: str, metrics: Sequence[str], compared: Sequence[str]
-) -> list[list[str | Estimate]]:
-    """Empty for a set that is too small to be shown."""
-    if any(is_small_count(assessment.on.facts.get(size, 0)) for size in ("rows", "cases")):
-        return []
-    resamples, rows = assessment.resamples, []
-    for model, ours in assessment.metrics.items():
-        row: list[str | Estimate] = [model]
-        public = masked_metrics(ours, assessment.on.facts)
-        for metric in metrics:
-            interval = None if metric == "prevalence" else resamples.interval(model, metric)
-            is_withheld = public[metric] is None and ours[metric] is not None
-            row.append(WITHHELD if is_withheld else Estimate(ours[metric], interval))
-        for metric in compared:
-            first, second = ours[metric], assessment.metrics[best][metric]
-            gap = None if first is None or second is None else first - second
-            interval = resamples.difference(model, best, metric)
-            row.append("" if model == best else Estimate(gap, interval, "+.3f"))
-        rows.append(row)
-    return rows
+    assessment: Assessment, best: str, tables: Sequence[Sequence[str]], compared: Sequence[str]
+) -> list[list[list[str | Estimate]]]:
+    """Narrow tables, each with its header, which fit a page. None for a set that is too small."""
+
+    def gap(model: str, metric: str) -> str | Estimate:
+        ours, theirs = (assessment.metrics[name][metric] for name in (model, best))
+        difference = None if ours is None or theirs is None else ours - theirs
+        interval = assessment.resamples.difference(model, best, metric)
+        return "" if model == best else Estimate(difference, interval, "+.3f")
+
+    def table(metrics: Sequence[str]) -> list[list[str | Estimate]]:
+        gaps = [metric for metric in metrics if metric in compared]
+        rows: list[list[str | Estimate]] = [
+            ["model", *map(title_of, metrics), *(f"Δ {title_of(metric)}" for metric in gaps)]
+        ]
+        for model in assessment.metrics:
+            figures = [estimate(assessment, model, metric) for metric in metrics]
+            rows.append([model, *figures, *(gap(model, metric) for metric in gaps)])
+        return rows
+
+    return [] if is_withheld(assessment) else list(map(table, tables))

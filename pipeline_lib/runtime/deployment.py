@@ -67,6 +67,8 @@ class Deployment(Settings):
     retry_minutes: NonNegativeFloat = 5
     timeout_hours: PositiveFloat = 12
     mlflow_ui: str = "http://127.0.0.1:5000"
+    alert_email: OneOrMore[str] | None = None  # is told of each task that fails for good
+    alert_on_refusal: bool = False  # `promote` then fails, where it would be skipped
     environment: dict[Variable, str] = Field(default_factory=dict)
     emr_serverless: EmrServerless | None = None
     sagemaker: SageMaker | None = None

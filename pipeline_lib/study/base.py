@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from pipeline_lib.errors import InputError
 from pipeline_lib.study.models import ModelSettings
 from pipeline_lib.study.settings import (
     Day,
@@ -104,8 +105,18 @@ class Schedule(Settings):
     score: str | None = None
 
 
+# A least value, or a range.
+Limits = Annotated[OneOrMore[float], Field(max_length=2)]
+
+
+def limits_in_words(limits: list[float]) -> str:
+    return f"{limits[0]} to {limits[1]}" if len(limits) > 1 else f"at least {limits[0]}"
+
+
 class Scoring(Settings):
-    folder: Location | None = None  # where the scoring DAG writes
+    folder: Location | None = None  # where scores are published
+    top: PositiveInt | None = None  # the length of a ranked list that is published with them
+    alerts: dict[str, Limits] = Field(default_factory=dict)  # by metric, for the follow-up
     max_drift: Annotated[float, Field(ge=0, le=1)] = 0.6
     # By how much the share of unknown codes or words may exceed that of training.
     max_unknown: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -122,10 +133,8 @@ class Promotion(Settings):
     match_age_sex: bool = True
     min_cases: NonNegativeInt = 20  # or for notes, records
     calibrated: bool = True
-    # By `<population>/<metric>`, where `external` means each of those: a least value or a range.
-    floors: dict[str, Annotated[OneOrMore[float], Field(max_length=2)]] = Field(
-        default_factory=dict
-    )
+    # By `<population>/<metric>`, where `external` means each of those.
+    floors: dict[str, Limits] = Field(default_factory=dict)
 
 
 Models = dict[Name, SerializeAsAny[ModelSettings]]
@@ -134,6 +143,7 @@ Models = dict[Name, SerializeAsAny[ModelSettings]]
 class BaseStudy(Settings):
     METRICS: ClassVar[list[str]]  # that a floor may name
     HEADLINE: ClassVar[list[str]]  # the leaderboard's metrics; promotion goes by the first
+    SUMMARY: ClassVar[list[str]]  # the few metrics that a sentence gives
     SPLIT_TABLE: ClassVar[str]  # the table that has `split` and `label`
 
     name: Name
@@ -160,8 +170,10 @@ class BaseStudy(Settings):
 
     @model_validator(mode="after")
     def _check_populations(self) -> Self:
-        if len(self.with_role("development")) != 1:
+        if len(self.with_role("development")) > 1:
             raise ValueError("exactly one population must have `role: development`")
+        if not self.populations:
+            raise ValueError("list at least one population")
         if self.split.test == 0 and not self.with_role("external") and not self.cross_validation:
             raise ValueError(
                 "`split.test` may be 0 only if there is an external population or cross-validation"
@@ -188,6 +200,9 @@ class BaseStudy(Settings):
         known = [f"{name}/{metric}" for name in sets for metric in self.METRICS]
         for key in self.promotion.floors.keys() - known:
             raise UnknownName("floor", key, known)
+        with_intervals = [metric for metric in self.METRICS if metric != "log_loss"]
+        for key in self.scoring.alerts.keys() - with_intervals:
+            raise UnknownName("metric to alert on", key, with_intervals)
         return self
 
     def search_space(self, model: str) -> dict[str, list[Any]]:
@@ -210,11 +225,20 @@ class BaseStudy(Settings):
 
     @property
     def development(self) -> str:
-        return self.with_role("development")[0]
+        for name in self.with_role("development"):
+            return name
+        raise InputError(
+            f"The study '{self.name}' has no population with `role: development` to train on."
+        )
+
+    @property
+    def asked(self) -> str:
+        """The question, in a sentence or two."""
+        raise NotImplementedError
 
     @property
     def labelled_populations(self) -> list[str]:
-        return [self.development, *self.with_role("external")]
+        return [*self.with_role("development"), *self.with_role("external")]
 
     @property
     def evaluated_populations(self) -> list[str]:
@@ -225,18 +249,22 @@ class BaseStudy(Settings):
     @property
     def scored_populations(self) -> list[str]:
         """Those that the scoring DAG scores."""
-        return self.with_role("scoring") or [self.development]
+        return self.with_role("scoring") or self.with_role("development")
+
+    @property
+    def followed_populations(self) -> list[str]:
+        """Those of them whose outcomes come in, for the scoring DAG to follow up."""
+        return self.scored_populations
 
     def evaluation_key(self, population: str) -> str:
         return "test" if self.populations[population].role == "development" else population
 
     def shares_ids(self, population: str) -> bool:
         """Whether an id means the same patient there as in the development population."""
-        ours, development = (self.populations[n] for n in (population, self.development))
-        return (
-            ours is not development
-            and bool(ours.id_space)
-            and ours.id_space == development.id_space
+        space = self.populations[population].id_space
+        return bool(space) and any(
+            name != population and self.populations[name].id_space == space
+            for name in self.with_role("development")
         )
 
     def with_role_of(self, population: str, role: str) -> Self:
@@ -262,6 +290,10 @@ class BaseStudy(Settings):
         population = of_files | tables | {"events": {"__all__": of_files}, "label_map": True}
         private: Any = {"populations": {"__all__": population}, "design": {"cohort": of_files}}
         return stripped(self.model_dump(mode="json", exclude=private))
+
+    def at_another_site(self) -> dict[str, Any]:
+        """The keys of a study file that asks this question of a population yet to be named."""
+        raise NotImplementedError
 
     def columns_unread_by(self, other: Self, population: str) -> list[str]:
         """The user's own columns that this study's model needs, and the other's tables lack."""

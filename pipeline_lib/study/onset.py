@@ -1,5 +1,6 @@
 """The question of an onset study: the outcome, the design, the windows and who is eligible."""
 
+from datetime import date, timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -153,6 +154,10 @@ class Windows(Settings):
     @property
     def buffer(self) -> Span:
         return Span(self.buffer_months) if self.buffer_days is None else Span(days=self.buffer_days)
+
+    def horizon(self, index_date: date) -> tuple[date, date]:
+        """The first and the last day on which an onset counts."""
+        return self.buffer.after(index_date), self.prediction.after(index_date) - timedelta(1)
 
 
 class PriorEvents(Criterion):

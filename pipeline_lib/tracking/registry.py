@@ -1,8 +1,10 @@
 """A study's registered model, its versions and its aliases."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
 
 from mlflow.artifacts import download_artifacts
 from mlflow.entities import LoggedModelOutput
@@ -14,7 +16,7 @@ from pipeline_lib.kinds.serving import load_predictor
 from pipeline_lib.runtime.fingerprints import fingerprint
 from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.tracking.pyfunc import PREDICTOR, save_pyfunc
-from pipeline_lib.tracking.tracker import Tracker
+from pipeline_lib.tracking.tracker import PROMOTION, Tracker
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 FINGERPRINT = "cohortline.fingerprint"
@@ -22,6 +24,9 @@ AS_OF = "cohortline.as_of"
 STUDY_RUN = "cohortline.study_run"
 # On a version: the champion that it took over from, which is where `rollback` goes.
 SUCCEEDED = "cohortline.succeeded"
+DECISION = "cohortline.promotion"
+# On a version that was imported: its fingerprint at the site that trained it.
+ORIGIN = "cohortline.origin"
 
 
 class Registry:
@@ -33,24 +38,26 @@ class Registry:
     def exclusively(self) -> AbstractContextManager:
         return self.tracker.workspace.locks.exclusive(f"registry-{fingerprint(self.name)}")
 
-    def _versions(self) -> dict[int, ModelVersion]:
+    def versions(self) -> dict[int, ModelVersion]:
         found = self.client.search_model_versions(f"name = '{self.name}'")
         return {int(version.version): version for version in found}
 
     def numbers(self) -> list[int]:
-        return sorted(self._versions())
+        return sorted(self.versions())
 
     def aliases(self) -> dict[str, int]:
-        if not self._versions():
+        if not self.versions():
             return {}
         aliases = self.client.get_registered_model(self.name).aliases
         return {alias: int(version) for alias, version in aliases.items()}
 
     def trained_on(self, key: str) -> ModelVersion | None:
         """The version that the same data, settings and code have already produced."""
-        return next((v for v in self._versions().values() if v.tags.get(FINGERPRINT) == key), None)
+        return next((v for v in self.versions().values() if v.tags.get(FINGERPRINT) == key), None)
 
-    def register(self, predictor: Path, run_id: str, tags: dict[str, str]) -> ModelVersion:
+    def register(
+        self, predictor: Path, run_id: str, tags: dict[str, str], metrics: Mapping[str, Any]
+    ) -> ModelVersion:
         """Safe to repeat, and to run twice at once: one fingerprint gets one version."""
         experiment = self.tracker.experiment_id
         with self.exclusively():
@@ -64,9 +71,20 @@ class Registry:
             self.client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
             if not self.client.search_registered_models(f"name = '{self.name}'"):
                 self.client.create_registered_model(self.name)
-            return self.client.create_model_version(
+            self.tracker.log_metrics(run_id, metrics, model_id=logged.model_id)
+            version = self.client.create_model_version(
                 self.name, logged.artifact_location, run_id, tags, model_id=logged.model_id
             )
+            # The UI goes by this tag alone, and would call the logged model "Not registered".
+            named = json.dumps([{"name": self.name, "version": version.version}])
+            self.client.set_logged_model_tags(logged.model_id, {"mlflow.modelVersions": named})
+            return version
+
+    def decision(self, version: ModelVersion) -> dict[str, Any] | None:
+        """The gate's latest, if it has judged the version."""
+        if DECISION not in version.tags:
+            return None
+        return json.loads(self.tracker.read_artifact(version.tags[STUDY_RUN], PROMOTION))
 
     def tag(self, version: int, key: str, value: str) -> None:
         self.client.set_model_version_tag(self.name, str(version), key, value)
@@ -84,7 +102,7 @@ class Registry:
 
     def find(self, alias_or_version: str | int) -> ModelVersion:
         """By alias or by version number."""
-        if not (versions := self._versions()):
+        if not (versions := self.versions()):
             raise InputError(
                 f"The study '{self.name}' has no model in {self.tracker.workspace.root}. "
                 "Train one with `cohortline run`, or point --workspace at the one that has it."

@@ -9,12 +9,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
 from pydantic_core import to_jsonable_python
 
-from pipeline_lib.errors import InputError
+from pipeline_lib.errors import FAILED_AT, InputError
 from pipeline_lib.runtime.s3 import encryption, kms_key
 from pipeline_lib.runtime.storage import private_mode
 from pipeline_lib.runtime.tables import Table
@@ -27,6 +28,8 @@ LOCK = "cohortline.lock"
 # Without this, the UI opens on its views for language models.
 TRAINING_VIEW = "?workflowType=machine_learning"
 WORKSPACE = "cohortline.workspace"
+DESCRIPTION = "mlflow.note.content"
+RESULT, REPORT, PROMOTION = "result.json", "report.html", "promotion.json"
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 
@@ -95,6 +98,7 @@ class Tracker:
             yield run_id
         except BaseException as error:
             with suppress(Exception):  # MLflow may be what failed
+                vars(error).setdefault(FAILED_AT, self.address(run_id))
                 self.client.set_terminated(
                     run_id, "FAILED" if isinstance(error, Exception) else "KILLED"
                 )
@@ -117,9 +121,20 @@ class Tracker:
             self.client.set_terminated(run_id, "KILLED")
         return is_running
 
-    def address(self, run_id: str) -> str:
-        """Within MLflow's UI."""
-        return f"#/experiments/{self.experiment_id}/runs/{run_id}{TRAINING_VIEW}"
+    def address(self, run_id: str | None = None, artifact: str | None = None) -> str:
+        """Within MLflow's UI: of all runs, of one, or of one of its files."""
+        place = f"/{run_id}" * bool(run_id) + f"/artifacts/{artifact}" * bool(artifact)
+        return f"#/experiments/{self.experiment_id}/runs{place}{TRAINING_VIEW}"
+
+    def version_address(self, version: int | None = None) -> str:
+        place = f"/versions/{version}" if version else ""
+        return f"#/models/{quote(self.study)}{place}{TRAINING_VIEW}"
+
+    def read_artifact(self, run_id: str, name: str) -> str:
+        with self.workspace.local_scratch() as scratch:
+            return Path(self.client.download_artifacts(run_id, name, str(scratch))).read_text(
+                "utf-8"
+            )
 
     def artifact_address(self, run_id: str, name: str) -> str:
         return f"{self.client.get_run(run_id).info.artifact_uri}/{name}"
@@ -131,10 +146,14 @@ class Tracker:
             params=[Param(re.sub(r"[^\w\-./ ]", "_", k), str(v)[:6000]) for k, v in flat.items()],
         )
 
-    def log_metrics(self, run_id: str, metrics: Mapping[str, Any], step: int = 0) -> None:
+    def log_metrics(
+        self, run_id: str, metrics: Mapping[str, Any], step: int = 0, model_id: str | None = None
+    ) -> None:
         now = int(time.time() * 1000)
         values = _flatten(metrics, "/")
-        points = [Metric(k, float(v), now, step) for k, v in values.items() if v is not None]
+        points = [
+            Metric(k, float(v), now, step, model_id) for k, v in values.items() if v is not None
+        ]
         self.client.log_batch(run_id, metrics=points)
 
     def log_tables(self, run_id: str, tables: Mapping[str, Mapping[str, Table]]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from datetime import date
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from pipeline_lib.errors import InputError
@@ -12,14 +12,18 @@ from pipeline_lib.kinds.stages import evaluator_for, report_of
 from pipeline_lib.kinds.studies import Study
 from pipeline_lib.privacy import held_out_metrics, is_masked, masked, masked_metrics
 from pipeline_lib.report.results import RunResults, key_of
+from pipeline_lib.report.verdict import with_verdict
 from pipeline_lib.runtime.engines import Engine
+from pipeline_lib.runtime.storage import AnyPath
 from pipeline_lib.runtime.tables import Tables
 from pipeline_lib.serving.predictor import Predictor
-from pipeline_lib.tracking.tracker import Tracker
+from pipeline_lib.tracking import descriptions
+from pipeline_lib.tracking.registry import ORIGIN
+from pipeline_lib.tracking.tracker import REPORT, RESULT, Tracker
 from pipeline_lib.workflow.build import build_populations, build_valid
+from pipeline_lib.workflow.exchange import export_results
+from pipeline_lib.workflow.output import check_destination
 from pipeline_lib.workflow.registered import registered_model
-
-RESULT, REPORT = "result.json", "report.html"
 
 
 def assess(
@@ -59,8 +63,12 @@ def log_results(
     run_id: str,
     model_runs: Mapping[str, str],
     more: dict[str, Any],
+    finish: Callable[[str], str] = str,
 ) -> dict[str, Any]:
-    """Each model's metrics go on its own run. The best one's, and the report, go on `run_id`."""
+    """Each model's metrics go on its own run. The best one's, and the report, go on `run_id`.
+
+    `finish` adds to the report what is known of a version that is registered already.
+    """
     sets = results.assessments
     metrics: dict[str, dict[str, Any]] = {}
     intervals: dict[str, dict[str, Any]] = {}
@@ -80,9 +88,10 @@ def log_results(
     gains = results.gains()
     baselines = {name: metrics[name] for name in results.baselines}
     tracker.log_metrics(run_id, {"baseline": _by_key(baselines), "gain": _by_key(gains)})
-    report, figures = report_of(results)
-    tracker.log_metrics(run_id, figures)
-    tracker.client.log_text(run_id, report.decode(), REPORT)
+    report = report_of(results)
+    tracker.log_metrics(run_id, report.figures)
+    for name, text in {REPORT: finish(report.page.decode()), **report.files}.items():
+        tracker.client.log_text(run_id, text, name)
     tracker.client.set_tag(run_id, "best_model", results.best)
     result = {
         "best": results.best,
@@ -102,10 +111,20 @@ def _by_key(by_baseline: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def evaluate_registered(
-    study: Study, population: str, alias_or_version: str, engine: Engine, as_of: date | None
+    study: Study,
+    population: str,
+    alias_or_version: str,
+    engine: Engine,
+    as_of: date | None,
+    out: AnyPath | None = None,
 ) -> tuple[dict[str, Any], dict[str, Metrics]]:
-    """What was logged, and each set's unmasked metrics. Of development, only `test` counts."""
-    role = "development" if population == study.development else "external"
+    """What was logged, and each set's unmasked metrics. Of development, only `test` counts.
+
+    `out` gets what was logged, as a file to send to the site that trained the model.
+    """
+    if out:
+        check_destination(out, study, (".zip",))
+    role = "development" if population in study.with_role("development") else "external"
     with registered_model(study, alias_or_version, engine.workspace, population, role) as model:
         trained, tracker, name = model.predictor.study, model.tracker, model.predictor.name
         if population not in trained.evaluated_populations:
@@ -125,5 +144,14 @@ def evaluate_registered(
         ) as run_id:
             tracker.log_settings(run_id, {"population": population, "as_of": as_of})
             tracker.log_tables(run_id, tables)
-            result = log_results(results, tracker, run_id, {}, {"version": model.version})
+            finish = partial(
+                with_verdict,
+                version=model.version,
+                decision=model.registry.decision(model.entry),
+                is_own=ORIGIN not in model.entry.tags,
+            )
+            result = log_results(results, tracker, run_id, {}, {"version": model.version}, finish)
+            descriptions.describe_evaluation(tracker, run_id, trained, result)
+        if out:
+            export_results(model, population, result, out)
     return result, {key: one.metrics[name] for key, one in results.assessments.items()}

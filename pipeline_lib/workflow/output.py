@@ -1,6 +1,6 @@
 """Writes scores to the file that the user named, all at once or not at all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any
@@ -14,10 +14,12 @@ from pipeline_lib.kinds.studies import Study
 from pipeline_lib.readers.files import stored_files
 from pipeline_lib.readers.listing import list_files
 from pipeline_lib.readers.values import as_plain_text
-from pipeline_lib.runtime.storage import AnyPath, as_path, open_file, parquet_files, replacing
+from pipeline_lib.runtime.storage import AnyPath, as_path, replacing
+from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.study.settings import GLUE, POSTGRES, is_location
+from pipeline_lib.workflow.workbook import MAX_ROWS, write_workbook
 
-SCORE_FILES = (".parquet", ".csv", "")
+SCORE_FILES = (".parquet", ".csv", ".xlsx", "")
 
 
 def check_destination(out: AnyPath, study: Study, suffixes: tuple[str, ...] = SCORE_FILES) -> None:
@@ -56,11 +58,24 @@ def _paths_in(settings: Any) -> Iterator[str]:
         yield settings
 
 
-def publish(parts: AnyPath, schema: pa.Schema, out: AnyPath) -> None:
+def require_room(out: AnyPath | None, rows: int) -> None:
+    if out and out.suffix.lower() == ".xlsx" and rows > MAX_ROWS:
+        raise InputError(f"A worksheet holds {MAX_ROWS:,} rows. Use --top, or write .csv.")
+
+
+def publish(
+    scores: Iterable[pa.Table],
+    schema: pa.Schema,
+    out: AnyPath,
+    workspace: Workspace,
+    about: list[str],
+) -> None:
+    """Only a workbook has a place for the lines `about` the scores."""
+    if out.suffix.lower() == ".xlsx":
+        with replacing(out) as draft, workspace.local_scratch() as scratch:
+            return write_workbook(draft, scores, schema, about, scratch)
     as_csv = out.suffix.lower() == ".csv"
     new_writer = pyarrow.csv.CSVWriter if as_csv else pq.ParquetWriter
     with replacing(out) as draft, new_writer(draft, schema) as writer:
-        for part in parquet_files(parts):
-            for batch in pq.ParquetFile(open_file(part)).iter_batches(columns=schema.names):
-                scores = pa.table(batch).cast(schema)
-                writer.write_table(as_plain_text(scores) if as_csv else scores)
+        for table in scores:
+            writer.write_table(as_plain_text(table) if as_csv else table)

@@ -1,32 +1,38 @@
 """Moves the champion alias: through the gate, by hand, or back."""
 
-import json
 from dataclasses import asdict
+from datetime import date
 from typing import Any
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation import gate
 from pipeline_lib.evaluation.gate import Check
+from pipeline_lib.report.verdict import with_verdict
 from pipeline_lib.runtime.engines import Engine
+from pipeline_lib.study.base import BaseStudy
+from pipeline_lib.text import in_markdown
+from pipeline_lib.tracking import descriptions
 from pipeline_lib.tracking.registry import (
     AS_OF,
     CHALLENGER,
     CHAMPION,
+    DECISION,
     STUDY_RUN,
     SUCCEEDED,
     Registry,
 )
+from pipeline_lib.tracking.tracker import PROMOTION, REPORT
 from pipeline_lib.workflow.gate_checks import GateChecks
 from pipeline_lib.workflow.run_state import RunState
 
-DECISION, BY_HAND = "cohortline.promotion", "cohortline.by_hand"
+BY_HAND = "cohortline.by_hand"
 # The champion and the as-of date under which the decision was made.
 JUDGED_WITH = "cohortline.judged_with"
 PROMOTED, REPLACED, ROLLED_BACK = "promoted", "replaced", "rolled back"
 
 
 def decide(
-    state: RunState, registry: Registry, number: int, metrics: dict, engine: Engine
+    state: RunState, registry: Registry, number: int, result: dict, engine: Engine
 ) -> tuple[dict[str, Any], bool]:
     """The decision, and whether this call made it.
 
@@ -34,7 +40,8 @@ def decide(
     somebody has put it aside by hand.
     """
     with registry.exclusively():
-        tags, study = registry.find(number).tags, state.study
+        version, study = registry.find(number), state.study
+        tags = version.tags
         # The same tables on a later day make it as recent as that day.
         as_of = max(tags.get(AS_OF, ""), str(state.day))
         if as_of != tags.get(AS_OF):
@@ -44,8 +51,7 @@ def decide(
             reason = f"it was {tags[BY_HAND]} by hand, which only `cohortline promote` undoes"
             return {"promoted": False, "checks": [asdict(Check(False, reason))]}, False
         circumstances = f"{champion} {as_of}"
-        if DECISION in tags:
-            decision = json.loads(tags[DECISION])
+        if decision := registry.decision(version):
             stands = tags.get(JUDGED_WITH) == circumstances and not decision["promoted"]
             if champion == number or stands:
                 return decision, False
@@ -57,21 +63,41 @@ def decide(
         if incumbent and as_of < (theirs := registry.find(incumbent).tags.get(AS_OF, "")):
             # A backfill is judged on the patients of its own day, which says little about today's.
             checks.append(Check(False, f"it is as of {as_of}, and the champion as of {theirs}"))
+        metrics = result["metrics"][result["best"]]
         checks += gate.meets_floors(study.promotion, metrics, study.with_role("external"))
         promoted = all(check.passed for check in checks)
         decision = {"promoted": promoted, "checks": [asdict(check) for check in checks]}
 
-        run_id = tags[STUDY_RUN]
-        registry.client.log_dict(run_id, decision, "promotion.json")
-        registry.client.set_tag(run_id, "promotion", "promoted" if promoted else "refused")
-        registry.client.set_tag(run_id, "promotion_reasons", "\n".join(reasons(decision)))
+        _record(registry, study, number, tags[STUDY_RUN], decision, result)
         if promoted:
             registry.set_champion(number)
         else:
             registry.set_alias(CHALLENGER, number)
-        registry.tag(number, DECISION, json.dumps(decision))
+        registry.tag(number, DECISION, "promoted" if promoted else "refused")
+        descriptions.describe_study(registry, study)
         registry.tag(number, JUDGED_WITH, circumstances)
         return decision, True
+
+
+def _record(
+    registry: Registry, study: BaseStudy, number: int, run_id: str, decision: dict, result: dict
+) -> None:
+    """Wherever somebody may look for the decision."""
+    tracker, client = registry.tracker, registry.client
+    client.log_dict(run_id, decision, PROMOTION)
+    client.set_tag(run_id, "promotion", "promoted" if decision["promoted"] else "refused")
+    client.set_tag(run_id, "promotion_reasons", "\n".join(reasons(decision)))
+    report = with_verdict(tracker.read_artifact(run_id, REPORT), number, decision, is_own=True)
+    client.log_text(run_id, report, REPORT)
+    descriptions.describe_version(
+        registry,
+        number,
+        run_id,
+        f"**{in_markdown(descriptions.verdict(number, decision))}** "
+        f"{descriptions.report_link(tracker, run_id)}.",
+        f"{descriptions.question(study)} The best model is {in_markdown(result['best'])}:",
+        descriptions.results(study, result),
+    )
 
 
 def reasons(decision: dict[str, Any]) -> list[str]:
@@ -91,20 +117,23 @@ def _measured_checks(
             return [*gate_checks.alone(), gate_checks.beside(champion)]
 
 
-def promote_by_hand(registry: Registry, alias_or_version: str) -> dict[str, int | None]:
+def promote_by_hand(
+    registry: Registry, study: BaseStudy, alias_or_version: str
+) -> dict[str, int | None]:
     with registry.exclusively():
         number, previous = (
             int(registry.find(alias_or_version).version),
             registry.aliases().get(CHAMPION),
         )
         registry.set_champion(number)
-        registry.tag(number, BY_HAND, PROMOTED)
+        _mark(registry, number, PROMOTED)
         if previous and previous != number:
-            registry.tag(previous, BY_HAND, REPLACED)
+            _mark(registry, previous, REPLACED)
+        descriptions.describe_study(registry, study)
     return {CHAMPION: number, "previous": previous}
 
 
-def roll_back(registry: Registry) -> dict[str, int | None]:
+def roll_back(registry: Registry, study: BaseStudy) -> dict[str, int | None]:
     with registry.exclusively():
         champion = registry.find(CHAMPION)
         if SUCCEEDED not in champion.tags:
@@ -113,6 +142,12 @@ def roll_back(registry: Registry) -> dict[str, int | None]:
             )
         number = int(registry.find(champion.tags[SUCCEEDED]).version)
         registry.set_alias(CHAMPION, number)
-        registry.tag(int(champion.version), BY_HAND, ROLLED_BACK)
-        registry.tag(number, BY_HAND, PROMOTED)
+        _mark(registry, int(champion.version), ROLLED_BACK)
+        _mark(registry, number, PROMOTED)
+        descriptions.describe_study(registry, study)
     return {CHAMPION: number, "previous": int(champion.version)}
+
+
+def _mark(registry: Registry, number: int, deed: str) -> None:
+    registry.tag(number, BY_HAND, deed)
+    descriptions.add_to_version(registry, number, f"It was {deed} by hand on {date.today()}.")

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from mlflow.entities.model_registry import ModelVersion
+
 from pipeline_lib.errors import InputError
 from pipeline_lib.kinds.studies import Study
 from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.study.base import BaseStudy
-from pipeline_lib.tracking.registry import Registry
+from pipeline_lib.tracking.registry import ORIGIN, Registry
 from pipeline_lib.tracking.tracker import Tracker
 from pipeline_lib.workflow.build import require_population
 
@@ -18,7 +20,12 @@ from pipeline_lib.workflow.build import require_population
 class RegisteredModel:
     predictor: Predictor
     version: int
-    tracker: Tracker
+    registry: Registry
+    entry: ModelVersion
+
+    @property
+    def tracker(self) -> Tracker:
+        return self.registry.tracker
 
 
 @contextmanager
@@ -30,20 +37,27 @@ def registered_model(
     An edit to the file therefore cannot hand a model other features than it was trained on.
     """
     require_population(study, population)
-    tracker = Tracker(workspace, study.name)
-    registry = Registry(tracker)
+    registry = Registry(Tracker(workspace, study.name))
     version = registry.find(alias_or_version)
     with registry.predictor(version) as predictor:
-        if predictor.study.kind != study.kind:
-            raise InputError(
-                f"The model '{study.name}' is of kind {predictor.study.kind}, not {study.kind}. "
-                "Give this study another name."
-            )
+        require_the_same_kind(study, predictor.study)
         if role == "scoring":
             _require_the_same_question(study, predictor.study, int(version.version))
             _require_its_recalibration(study, population, int(version.version), registry)
+        if ORIGIN in version.tags:  # nobody here is one of its training patients
+            role = "external" if role == "development" else role
+            for name in study.with_role("development"):
+                study = study.with_role_of(name, "external")
         applied = predictor.on_populations_of(study.with_role_of(population, role))
-        yield RegisteredModel(applied, int(version.version), tracker)
+        yield RegisteredModel(applied, int(version.version), registry, version)
+
+
+def require_the_same_kind(study: Study, trained: BaseStudy) -> None:
+    if trained.kind != study.kind:
+        raise InputError(
+            f"The model '{study.name}' is of kind {trained.kind}, not {study.kind}. "
+            "Give this study another name."
+        )
 
 
 def _require_the_same_question(asked: Study, trained: BaseStudy, version: int) -> None:

@@ -3,6 +3,7 @@
 `run` takes these steps in one process, and a DAG takes each in a task. Each can be repeated.
 """
 
+import json
 import logging
 import time
 import uuid
@@ -16,17 +17,18 @@ from pipeline_lib.kinds.studies import Study
 from pipeline_lib.privacy import held_out_metrics, masked
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.fingerprints import fingerprint, source_code
-from pipeline_lib.runtime.storage import read_json
 from pipeline_lib.serving.user_models import UserModel
 from pipeline_lib.sources.ingest.row_counts import PRIVATE
 from pipeline_lib.study.models import ENSEMBLE, ModelSettings
+from pipeline_lib.text import in_markdown
+from pipeline_lib.tracking import descriptions
 from pipeline_lib.tracking.monitor import RunMonitor
 from pipeline_lib.tracking.registry import AS_OF, CHAMPION, FINGERPRINT, STUDY_RUN, Registry
-from pipeline_lib.tracking.tracker import LOCK, PARENT, Tracker
+from pipeline_lib.tracking.tracker import DESCRIPTION, LOCK, PARENT, REPORT, RESULT, Tracker
 from pipeline_lib.training.plugins import plugin_fingerprint
 from pipeline_lib.workflow import promotion
 from pipeline_lib.workflow.cross_validation import cross_validate, outer_fittings, write_outer_folds
-from pipeline_lib.workflow.evaluate import REPORT, RESULT, assess, log_results
+from pipeline_lib.workflow.evaluate import assess, log_results
 from pipeline_lib.workflow.fitting import Fitting, best_model
 from pipeline_lib.workflow.run_state import RunState
 
@@ -38,7 +40,7 @@ def run_study(study: Study, engine: Engine, as_of: date | None) -> dict[str, Any
     state = RunState(engine.workspace, key)
     with engine:
         state.start(study, as_of)
-        state.build(study.labelled_populations, engine)
+        state.build([study.development, *study.with_role("external")], engine)
     retrain = Retrain(state)
     with state.workspace.locks.local(state.key):
         if retrain.prepare(lock=state.key):
@@ -107,9 +109,8 @@ class Retrain:
                 outer.prepare()
 
         tags = {LOCK: lock, FINGERPRINT: self.fingerprint, "cohortline.version": __version__}
-        run_id = self.tracker.start(
-            self.study.name, tags | {"mlflow.note.content": self.study.description}
-        )
+        tags[DESCRIPTION] = descriptions.question(self.study)
+        run_id = self.tracker.start(self.study.name, tags)
         self.state.save("run", run_id)
         with self.tracker.active_run(run_id, finish=False):
             settings = self.study.model_dump(exclude={"populations", "description", "models"})
@@ -137,6 +138,10 @@ class Retrain:
         workspace, tracker, started = self.state.workspace, self.tracker, time.monotonic()
         lock, device = f"{self.state.key}-{model}", self.fitting.device_of(model)
         tags = {PARENT: self.run_id, LOCK: lock, "device": device}
+        tags[DESCRIPTION] = (
+            f"The training of {in_markdown(model)}. [Its retrain]({tracker.address(self.run_id)}) "
+            "has the report, and says which model was chosen."
+        )
         if self.state.has(attempt := f"training-{model}"):
             # Its machine may have been taken away, as a spot instance is, with no chance to say so.
             tracker.close_if_running(self.state.load(attempt))
@@ -208,20 +213,16 @@ class Retrain:
             tags = {FINGERPRINT: self.fingerprint, STUDY_RUN: self.run_id, "model": best}
             tags[AS_OF] = str(self.state.day)
             run_id = self.state.load(f"trained-{best}")["run_id"]
-            version = self.registry.register(scratch / "predictor", run_id, tags)
+            metrics = json.loads(self.tracker.read_artifact(self.run_id, RESULT))["metrics"][best]
+            version = self.registry.register(scratch / "predictor", run_id, tags, metrics)
             self.state.save("version", int(version.version))
 
     def gate(self, engine: Engine) -> None:
         """Judges the version, and moves the aliases. The engine builds the champion's features."""
-        if self.state.has("result"):  # the task was cleared, perhaps long after
-            return
         number = self.state.load("version")
         run_id = self.registry.find(number).tags[STUDY_RUN]
-        with self.state.workspace.local_scratch() as scratch:
-            self.tracker.client.download_artifacts(run_id, RESULT, str(scratch))
-            result = read_json(scratch / RESULT)
-        metrics = result["metrics"][result["best"]]
-        decision, fresh = promotion.decide(self.state, self.registry, number, metrics, engine)
+        result = json.loads(self.tracker.read_artifact(run_id, RESULT))
+        decision, fresh = promotion.decide(self.state, self.registry, number, result, engine)
         alias = {version: alias for alias, version in sorted(self.registry.aliases().items())}.get(
             number
         )
@@ -232,9 +233,3 @@ class Retrain:
         self.state.save(
             "result", result | {"version": number, "alias": alias, "promotion": decision}
         )
-
-    def announce(self) -> bool:
-        """True, once, if this retrain has given the study a new champion."""
-        is_new = self.state.load("new-champion")
-        self.state.save("new-champion", False)
-        return is_new

@@ -1,34 +1,26 @@
-"""One run's folder in the workspace, through which its steps hand each other their work."""
+"""What the steps of one run share: the study, the as-of date and the tables."""
 
-import re
 import time
 from datetime import UTC, date, datetime
 from functools import cached_property
-from typing import Any
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.kinds.studies import Study, study_from_dict
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.fingerprints import fingerprint, source_code
-from pipeline_lib.runtime.storage import read_json, remove, write_json
+from pipeline_lib.runtime.run_folder import RunFolder
+from pipeline_lib.runtime.storage import remove
 from pipeline_lib.runtime.tables import Table, find_table
-from pipeline_lib.runtime.workspace import Workspace
 from pipeline_lib.workflow.build import build_populations, references
 
 
-class RunState:
+class RunState(RunFolder):
     """The study and the as-of date are fixed at the start, so every step sees the same ones."""
-
-    def __init__(self, workspace: Workspace, key: str) -> None:
-        self.workspace = workspace
-        # An Airflow run id may hold any character; the digest keeps two of them apart.
-        self.key = f"{re.sub(r'[^A-Za-z0-9_-]', '-', key)[:80]}-{fingerprint(key)[:6]}"
-        self.folder = workspace.folder("retrains") / self.key
 
     def start(self, study: Study, as_of: date | None) -> None:
         remove(self.folder)  # a DAG run that was cleared starts afresh
         plan = {"study": study, "as_of": as_of, "started": time.time(), "code": source_code()}
-        self.save("plan", plan)
+        self.save("plan", plan | {"study_fingerprint": fingerprint(study)})
 
     def require_same_code(self) -> None:
         """Or a cluster would make the features one way, and the model learn them as another."""
@@ -37,18 +29,6 @@ class RunState:
                 "This job has another version of Cohortline than the task that started the run. "
                 "Build its archive or image again, or upgrade it, and clear the run from `start`."
             )
-
-    def save(self, name: str, value: Any) -> None:
-        write_json(self.folder / f"{name}.json", value)
-
-    def has(self, name: str) -> bool:
-        return (self.folder / f"{name}.json").is_file()
-
-    def load(self, name: str) -> Any:
-        path = self.folder / f"{name}.json"
-        if not path.is_file():
-            raise InputError(f"{path} is missing: an earlier step left no output. Run it again.")
-        return read_json(path)
 
     @cached_property
     def study(self) -> Study:
@@ -65,10 +45,11 @@ class RunState:
         started = datetime.fromtimestamp(self.load("plan")["started"], UTC).date()
         return min(self.as_of or date.max, started)
 
-    def build(self, populations: list[str], engine: Engine) -> None:
+    def build(self, populations: list[str], engine: Engine) -> dict[str, dict[str, Table]]:
         built = build_populations(self.study, populations, engine, self.as_of)
         for population, tables in built.items():
             self.save(f"tables-{population}", references(tables))
+        return built
 
     @cached_property
     def tables(self) -> dict[str, dict[str, Table]]:

@@ -1,78 +1,37 @@
-"""Scores a population in Spark, over Arrow batches, with one version of the model."""
+"""Scores a population with one version of the model, and publishes the scores or a ranked list."""
 
-import json
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import lru_cache
+from functools import cached_property, reduce
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
-from pydantic_core import to_json
-from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql import functions as F
 
-from pipeline_lib.errors import InputError
-from pipeline_lib.evaluation.drift import Profile, added, drift
-from pipeline_lib.kinds.serving import load_predictor
+from pipeline_lib.errors import InputError, Refusal
+from pipeline_lib.evaluation.drift import drift
+from pipeline_lib.interfaces.scorer import Scorer
 from pipeline_lib.kinds.stages import scorer_for
 from pipeline_lib.kinds.studies import Study
 from pipeline_lib.privacy import masked
+from pipeline_lib.readers.values import rebatched
 from pipeline_lib.runtime.engines import Engine
-from pipeline_lib.runtime.storage import AnyPath, as_path, copy_folder, open_dataset
-from pipeline_lib.runtime.tallies import batches_of
-from pipeline_lib.serving.predictor import Predictor
-from pipeline_lib.study.base import BaseStudy
+from pipeline_lib.runtime.storage import AnyPath, as_path, copy_folder
+from pipeline_lib.runtime.tables import Tables
+from pipeline_lib.runtime.workspace import Workspace
+from pipeline_lib.tracking import descriptions
 from pipeline_lib.training.plugins import REGISTERED
 from pipeline_lib.workflow.build import build_valid
-from pipeline_lib.workflow.output import check_destination, publish
+from pipeline_lib.workflow.drift_checks import drift_in_words, require_known, require_no_drift
+from pipeline_lib.workflow.output import check_destination, publish, require_room
 from pipeline_lib.workflow.registered import RegisteredModel, registered_model
+from pipeline_lib.workflow.scoring_job import ScoringJob, totals
 
-VERSION = pa.field("model_version", pa.int32())
-# A smaller batch differs from training by chance alone.
-ROWS_TO_JUDGE_DRIFT = 200
-ROWS_TO_JUDGE_UNKNOWN = 30
+REASONS_IN_A_LIST = 3
 
 
-@lru_cache(maxsize=1)
-def _predictor_in(folder: AnyPath) -> Predictor:
-    """Once in each worker process."""
-    return load_predictor(folder)
-
-
-@dataclass(frozen=True)
-class _Job:
-    study: BaseStudy
-    scores: pa.Schema
-    folder: AnyPath
-    version: int
-    population: str
-    reasons: int
-    plugins: dict[str, Any]  # a worker has not made the call that registered these
-
-    @property
-    def schema(self) -> pa.Schema:
-        reasons = [pa.field("reasons", pa.string())] if self.reasons else []
-        return pa.schema([*self.scores, *reasons, VERSION])
-
-    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for name, plugin in self.plugins.items():
-            REGISTERED.setdefault(name, plugin)
-        for batch in filter(len, batches):
-            scorer = scorer_for(_predictor_in(self.folder).on_populations_of(self.study))
-            scores, profile = scorer.score(pa.table(batch), self.population, self.reasons)
-            versions = pa.repeat(pa.scalar(self.version, VERSION.type), len(scores))
-            # The batch's profile rides on its first row, so a retried task cannot count twice.
-            text = to_json(
-                {name: list(map(float, bins)) for name, bins in profile.items()}
-            ).decode()
-            riding = pa.array([text] + [None] * (len(scores) - 1))
-            yield from (
-                scores.append_column(VERSION, versions)
-                .append_column("profile", riding)
-                .to_batches()
-            )
+def scores_folder(study: Study, workspace: Workspace, population: str) -> AnyPath:
+    return as_path(study.scoring.folder or workspace.folder("scores")) / study.name / population
 
 
 def score_population(
@@ -82,89 +41,143 @@ def score_population(
     out: AnyPath | None,
     engine: Engine,
     as_of: date | None,
-    reasons: int = 0,
+    reasons: int | None = None,
+    top: int | None = None,
 ) -> dict[str, Any]:
-    """Without `out`, as the DAG calls it: into the study's folder, as of the latest day it can."""
+    """With `top`, `out` gets a ranked list, and only those in it get reasons.
+
+    Without `out`, as the DAG calls it, everyone's scores and any list go into the study's folder,
+    as of the latest day that the records allow.
+    """
     with registered_model(
         study, alias_or_version, engine.workspace, population, "scoring"
     ) as model:
-        predictor, scorer = model.predictor, scorer_for(model.predictor)
+        everyone, ranked = (None, out) if top else (out, None)
         if out is None:
-            as_of = scorer.latest_as_of(population, engine, as_of or date.today())
-            folder = as_path(study.scoring.folder or engine.workspace.folder("scores"))
-            out = folder / f"{study.name}/{population}/{as_of}-v{model.version}.parquet"
-        check_destination(out, study)
-        tracker, tags = model.tracker, {"model_version": str(model.version)}
-        with tracker.active_run(tracker.start(f"scoring {population}", tags)) as run_id:
-            tracker.log_settings(
-                run_id, {"population": population, "as_of": as_of, "out": str(out)}
+            as_of = scorer_for(model.predictor).latest_as_of(
+                population, engine, as_of or date.today()
             )
-            names = {predictor.study.models[member].model for member in predictor.members}
-            plugins = {name: REGISTERED[name] for name in names & REGISTERED.keys()}
-            job = _Job(
-                study, scorer.schema, predictor.folder, model.version, population, reasons, plugins
+            folder = scores_folder(study, engine.workspace, population)
+            name, top = f"{as_of}-v{model.version}", top or study.scoring.top
+            everyone = folder / f"{name}.parquet"
+            # In a folder of its own, since the scores' folder may be read as one table.
+            ranked = folder.with_name(f"{population}.top") / f"{name}.xlsx" if top else None
+        for file in filter(None, (everyone, ranked)):
+            check_destination(file, study)
+        if reasons is None:
+            reasons = REASONS_IN_A_LIST if top else 0
+        scoring = _Scoring(study, population, model, engine, as_of)
+        return scoring.run(everyone, ranked, reasons, top or 0)
+
+
+@dataclass(frozen=True)
+class _Scoring:
+    study: Study
+    population: str
+    model: RegisteredModel
+    engine: Engine
+    as_of: date | None
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return scorer_for(self.model.predictor)
+
+    @cached_property
+    def tables(self) -> Tables:
+        return build_valid(self.model.predictor.study, self.population, self.engine, self.as_of)
+
+    def run(
+        self, everyone: AnyPath | None, ranked: AnyPath | None, reasons: int, top: int
+    ) -> dict[str, Any]:
+        tracker, version = self.model.tracker, self.model.version
+        tags, out = {"model_version": str(version)}, str(everyone or ranked)
+        with tracker.active_run(tracker.start(f"scoring {self.population}", tags)) as run_id:
+            settings = {"population": self.population, "as_of": self.as_of, "out": out}
+            tracker.log_settings(run_id, settings)
+            try:
+                summary = {"out": out} | self._publish(run_id, everyone, ranked, reasons, top)
+            except InputError as error:
+                cause = str(error) if isinstance(error, Refusal) else None
+                descriptions.describe_refusal(tracker, run_id, version, settings, cause)
+                raise
+            public = masked(summary)
+            tracker.client.log_dict(run_id, public | tags, "summary.json")
+            descriptions.describe_scoring(tracker, run_id, self.population, public)
+        return summary
+
+    def _publish(
+        self, run_id: str, everyone: AnyPath | None, ranked: AnyPath | None, reasons: int, top: int
+    ) -> dict[str, Any]:
+        predictor, tracker, engine = self.model.predictor, self.model.tracker, self.engine
+        tracker.log_tables(run_id, {self.population: self.tables})
+        expected, settings = self.tables[self.study.SPLIT_TABLE].rows, self.study.scoring
+        for file, rows in [(everyone, expected), (ranked, min(top, expected))]:
+            require_room(file, rows)
+        with engine.workspace.scratch() as scratch:
+            job = self._job(scratch / "model", 0 if top else reasons)
+            parts, facts = self.scorer.rows_to_score(engine, self.tables, bool(job.reasons))
+            job.write(engine, parts, scores := scratch / "scores")
+            scored, unknown, profile = totals(scores)
+            if scored != expected:
+                raise InputError(
+                    f"The engine scored {scored:,} of {expected:,}. Nothing is published."
+                )
+            drifts = drift(predictor.profile, profile)
+            tracker.log_metrics(run_id, {"drift": drifts, "unknown_share": unknown})
+            require_no_drift(self.population, drifts, scored, unknown, settings)
+            require_known(predictor, self.population, profile, scored)
+
+            facts = ({"as_of": str(self.as_of)} if self.as_of else {}) | facts
+            if ranked:
+                table = self._ranked_list(job, scores, reasons, top)
+                publish([table], table.schema, ranked, engine.workspace, self._about(facts))
+                facts["ranked_list"] = str(ranked)
+            if everyone:
+                publish(
+                    job.read(scores), job.schema, everyone, engine.workspace, self._about(facts)
+                )
+        return {
+            "model": predictor.name,
+            "model_version": self.model.version,
+            "scored": scored,
+            "unknown_share": unknown,
+            "drift": drifts,
+            "drift_in_words": drift_in_words(drifts, scored, settings),
+            "run_id": run_id,
+        } | facts
+
+    def _job(self, folder: AnyPath, reasons: int) -> ScoringJob:
+        predictor, version = self.model.predictor, self.model.version
+        copy_folder(predictor.folder, folder)
+        names = {predictor.study.models[member].model for member in predictor.members}
+        plugins = {name: REGISTERED[name] for name in names & REGISTERED.keys()}
+        return ScoringJob(
+            self.study, self.scorer.schema, folder, version, self.population, reasons, plugins
+        )
+
+    def _ranked_list(self, job: ScoringJob, scores: AnyPath, reasons: int, count: int) -> pa.Table:
+        def highest(job: ScoringJob, folder: AnyPath) -> pa.Table:
+            return reduce(
+                lambda best, more: self.scorer.ranked(pa.concat_tables([best, more]), count),
+                rebatched(job.read(folder), count),
+                job.schema.empty_table(),
             )
-            summary = _score(job, model, run_id, engine, as_of, out)
-            tracker.client.log_dict(run_id, masked(summary) | tags, "summary.json")
-    return summary
 
+        table, key = highest(job, scores), job.schema.names[0]
+        if reasons:  # they cost far more than a score, so these few are scored again for them
+            job, ids = replace(job, reasons=reasons), self.engine.frame(table.select([key]))
+            parts, _ = self.scorer.rows_to_score(self.engine, self.tables, reasons=True)
+            parts = [rows.join(F.broadcast(ids), key, "left_semi") for rows in parts]
+            job.write(self.engine, parts, explained := scores.with_name("explained"))
+            table = highest(job, explained)
+        ranks = pa.array(range(1, len(table) + 1), pa.int32())
+        return self.scorer.with_horizon(table).add_column(0, "rank", ranks)
 
-def _score(
-    job: _Job, model: RegisteredModel, run_id: str, engine: Engine, as_of: date | None, out: AnyPath
-) -> dict[str, Any]:
-    study, tracker, population = model.predictor.study, model.tracker, job.population
-    tables = build_valid(study, population, engine, as_of)
-    tracker.log_tables(run_id, {population: tables})
-    parts, facts = scorer_for(model.predictor).rows_to_score(engine, tables, bool(job.reasons))
-    with engine.workspace.scratch() as scratch:
-        copy_folder(job.folder, scratch / "model")
-        job = replace(job, folder=scratch / "model")
-        schema = from_arrow_schema(job.schema.append(pa.field("profile", pa.string())))
-        engine.write_parts([rows.mapInArrow(job, schema) for rows in parts], scratch / "scores")
-
-        scored, unknown, profile = _totals(scratch / "scores")
-        if scored != (expected := tables[study.SPLIT_TABLE].rows):
-            raise InputError(f"The engine scored {scored:,} of {expected:,}. Nothing is published.")
-        drifts = drift(model.predictor.profile, profile)
-        tracker.log_metrics(run_id, {"drift": drifts, "unknown_share": unknown})
-        limit = study.scoring.max_drift if scored >= ROWS_TO_JUDGE_DRIFT else math.inf
-        if beyond := [f"{name} {value:.2f}" for name, value in drifts.items() if value > limit]:
-            raise InputError(
-                f"'{population}' has drifted from the training data: {', '.join(beyond)}, where "
-                f"the limit is {limit}, and {unknown:.0%} of its codes or words are unknown. "
-                "Nothing is published. Check the source, retrain, or raise `scoring.max_drift`."
-            )
-        if scored >= ROWS_TO_JUDGE_UNKNOWN:
-            _require_known(model, population, profile)
-        publish(scratch / "scores", job.schema, out)
-    return {
-        "out": str(out),
-        "model": model.predictor.name,
-        "model_version": model.version,
-        "scored": scored,
-        "unknown_share": unknown,
-        "drift": drifts,
-        "run_id": run_id,
-    } | facts
-
-
-def _totals(scores: AnyPath) -> tuple[int, float, Profile]:
-    """How many they are, their mean unknown share, and their profile."""
-    rows, unknown, profile = 0, 0.0, added([])
-    for batch in batches_of(open_dataset(scores), ["unknown_share", "profile"]):
-        rows += len(batch)
-        unknown += pc.sum(batch["unknown_share"], min_count=0).as_py()
-        profile = added([profile, *map(json.loads, batch["profile"].drop_null().to_pylist())])
-    return rows, unknown / max(rows, 1), profile
-
-
-def _require_known(model: RegisteredModel, population: str, profile: Profile) -> None:
-    """A model reads an unknown code as no code, and so as good health."""
-    then, now = map(model.predictor.encoder.unknown_shares, (model.predictor.profile, profile))
-    for what, share in now.items():
-        if share > then[what] + model.predictor.study.scoring.unknown_limit:
-            raise InputError(
-                f"In '{population}', {share:.0%} {what}, against {then[what]:.0%} in training, so "
-                "the scores would be wrong. Nothing is published. Check the source, retrain on "
-                "recent records, or raise `scoring.max_unknown`."
-            )
+    def _about(self, facts: dict[str, Any]) -> list[str]:
+        when = f", as of {facts['as_of']}" if "as_of" in facts else ""
+        return [
+            f"{self.study.name}, version {self.model.version}, on {self.population}{when}.",
+            *filter(None, [self.study.description, self.model.predictor.study.asked]),
+            "A reason is what raises this model's score, and need not be a cause.",
+            "For research. This is no medical device.",
+        ]

@@ -143,7 +143,9 @@ def build(study: NotesStudy, name: str, engine: Engine, as_of: date | None) -> d
         hidden = sum(notes.hidden.values())
         others = "same text as a record in another split"
         others += ", or outside its split's period" if study.split.test_from else ""
+        days = sorted(records.summary["days"].keys() - notes.hidden.keys())
         return {
+            "months": [day[:7] for day in days[:1] + days[-1:]],
             "splits": count_by(corpus, "split"),
             "unlabelled": sum(unlabelled.to_pylist()),
             "excluded": {

@@ -1,32 +1,35 @@
 """A notes study's report. The layout and the prose are in `templates`."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from markupsafe import Markup
 
-from pipeline_lib.evaluation.metrics import LabelScores
+from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.notes.corpus.leaks import MAX_SHARE_NAMED, share_naming_their_label
 from pipeline_lib.notes.corpus.stages import describe_corpus
-from pipeline_lib.notes.features.examples import RARE
 from pipeline_lib.notes.features.lexicon import Documents, Lexicon
 from pipeline_lib.notes.predictor import NotesPredictor
+from pipeline_lib.notes.report.labels import by_label
 from pipeline_lib.privacy import (
-    SMALL_COUNT,
+    WITHHELD,
     as_text,
-    hidden_parts,
     masked,
     rounded,
     rounded_count,
-    rounded_parts,
 )
-from pipeline_lib.report.plots import binned, curves, heatmap
-from pipeline_lib.report.results import Figures, Report, RunResults, key_of
+from pipeline_lib.report.html import Estimate, title_of
+from pipeline_lib.report.plots import binned, curves
+from pipeline_lib.report.results import Figures, Report, RunResults, estimate, is_withheld
+from pipeline_lib.runtime.tables import Summary
 
-METRICS = ["accuracy", "macro_f1", "weighted_f1", "top3_accuracy"]
-METRICS += ["macro_precision", "macro_recall", "weighted_precision", "weighted_recall"]
-MAX_CLASSES = 80  # in a confusion matrix
+LEADERBOARD = [
+    ["accuracy", "macro_f1"],
+    ["weighted_f1", "top3_accuracy"],
+    ["macro_precision", "macro_recall", "weighted_precision", "weighted_recall"],
+]
 NotesResults = RunResults[NotesPredictor, Documents]
 
 
@@ -49,16 +52,33 @@ def report(results: NotesResults) -> Report:
     figures: Figures = {}
     page = results.render(
         "notes/report/templates/run.html",
-        METRICS,
+        LEADERBOARD,
+        partial(_headlines, results.best),
+        {name: _period(own["corpus"].summary) for name, own in results.tables.items()},
         encoder=results.model.encoder,
         max_share_named=MAX_SHARE_NAMED,
         populations={n: describe_corpus(own).splitlines() for n, own in results.tables.items()},
         sets=list(_summaries(results, figures)),
         confidence=_confidence(results, figures),
-        by_label=list(_by_label(results, figures)),
+        by_label=[
+            by_label(name, one, results.model, figures) for name, one in results.whole_sets.items()
+        ],
         neighbours=_neighbours(results.model.encoder),
     )
     return Report(page, figures)
+
+
+def _headlines(best: str, assessment: Assessment) -> dict[str, str | Estimate]:
+    commonest = Estimate(assessment.scores[best].chance()[1], form=".2f")
+    return {
+        "accuracy": estimate(assessment, best, "accuracy"),
+        "commonest label alone": WITHHELD if is_withheld(assessment) else commonest,
+        **{title_of(m): estimate(assessment, best, m) for m in ("macro_f1", "top3_accuracy")},
+    }
+
+
+def _period(corpus: Summary) -> str:
+    return "records from {} to {}".format(*corpus["months"]) if corpus["months"] else "undated"
 
 
 def _summaries(results: NotesResults, figures: Figures) -> Iterator[SetSummary]:
@@ -102,46 +122,6 @@ def _confidence(results: NotesResults, figures: Figures) -> Confidence:
         curves(coverage, {}, xlabel="share of records answered", ylabel="accuracy"),
     ]
     return Confidence(errors, charts, rows)
-
-
-def _by_label(
-    results: NotesResults, figures: Figures
-) -> Iterator[tuple[str, list[list[Any]], list[Markup]]]:
-    for name, assessment in results.whole_sets.items():
-        scores = assessment.scores[results.best]
-        assert isinstance(scores, LabelScores)
-        unknown = assessment.on.facts.get("unknown_labels", {})
-        names = [*results.model.encoder.classes, *(label for label in unknown if label != RARE)]
-        each = scores.by_class(scores.weights)
-        support = np.append(each.pop("support"), np.zeros(len(names))).astype(int)[: len(names)]
-        order = [at for at in np.argsort(-support, kind="stable") if support[at]]
-        counts = {names[at]: int(support[at]) for at in order} | {RARE: unknown.get(RARE, 0)}
-        sizes, hidden, rows = rounded_parts(counts), hidden_parts(counts), []
-        for at in order:
-            shown = rounded({m: each[m][at] for m in each if names[at] not in hidden})
-            rows.append([names[at], sizes[names[at]], *shown.values()])
-            figures[f"{name}/f1/{key_of(names[at])}"] = shown.get("f1")
-        rows += [[RARE, sizes[RARE]]] if counts[RARE] else []
-        yield name, rows, _confusion(scores, names, order[:MAX_CLASSES])
-
-
-def _confusion(scores: LabelScores, names: list[str], order: list[int]) -> list[Markup]:
-    if not order:
-        return []
-    counts = np.zeros((len(names), len(names)))
-    named = scores.labels < len(names)
-    np.add.at(counts, (scores.labels[named], scores.ranking[named, 0]), 1)
-    guessed = [at for at in np.flatnonzero(counts.sum(axis=0) > SMALL_COUNT) if at not in order]
-    columns = [*order, *map(int, guessed)][:MAX_CLASSES]
-    cells = counts[order][:, columns]
-    axes = [names[at] for at in order], [names[at] for at in columns]
-    return [
-        heatmap(values, cells, *axes, title=title, xlabel="predicted", ylabel="true")
-        for title, values in [
-            ("Records", cells),
-            ("Share of each true label", cells / counts[order].sum(axis=1)[:, None]),
-        ]
-    ]
 
 
 def _neighbours(encoder: Lexicon) -> list[list[str]]:

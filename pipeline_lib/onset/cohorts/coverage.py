@@ -52,6 +52,11 @@ class Coverage:
         return None
 
     @property
+    def months(self) -> list[str]:
+        """The first and the last. A day could be one patient's."""
+        return [f"{day:%Y-%m}" for day in (self.start, self.end)]
+
+    @property
     def thin_spans(self) -> list[tuple[date, date]]:
         """The first day of each run of thin months, and the day after it."""
         return [(run[0], add_months(run[-1], 1)) for run in _runs(self.thin)]

@@ -31,6 +31,7 @@ from pipeline_lib.study.spans import Span
 UNDATED = "an outcome code without a usable date"
 UNKNOWN_PATIENT = "has events but is not among the patients"
 UNKNOWN_MEMBER = "not among the patients"
+DEAD = "dead before the index date"
 EARLIER_ONSET, ONSET_IN_BUFFER = "onset before the index date", "onset in the buffer"
 
 
@@ -51,13 +52,10 @@ def prospective(
 
     With a `coverage`, index dates whose windows it does not hold are excluded.
     """
-    windows, eligibility, outcome = study.windows, study.eligibility, study.outcome
-    day, onset, end = F.col("index_date"), F.col("onset"), shifted(windows.prediction)
+    eligibility, day = study.eligibility, F.col("index_date")
     people = index.candidates(_patients(records), recent_activity(records.events, index, study))
     if records.corrections is not None:
-        # Only care before the index date may overturn a death.
-        death = F.when(F.col("refuted_on") < day, F.col("later_death"))
-        people = people.withColumn("death_date", death.otherwise(F.col("death_date")))
+        people = _with_deaths_set_right(people)
     people, enrolment_rules = with_enrolment(people, records, index, study, labelled)
     people, prior_rules = with_prior_events(people, records, index, eligibility, Span())
 
@@ -65,7 +63,7 @@ def prospective(
         (UNKNOWN_MEMBER if study.design.cohort else UNKNOWN_PATIENT, F.col("listed").isNull()),
         *(_coverage_rules(coverage, study, labelled) if coverage else []),
         *age_rules(eligibility),
-        ("dead before the index date", F.col("death_date") < day),
+        (DEAD, F.col("death_date") < day),
         (
             f"fewer than {_encounters(eligibility)}",
             F.coalesce("encounters", F.lit(0)) < eligibility.min_encounters,
@@ -75,6 +73,42 @@ def prospective(
     if records.corrections is not None:
         rules.append(("dead, with no usable date", F.col("undated_death")))
     rules += enrolment_rules + prior_rules
+    return _with_outcome(people, rules, records, study, index, labelled)
+
+
+def followed(records: Records, study: OnsetStudy, scored: ListedDates) -> Candidates:
+    """Those who were scored. They were eligible then, so the care before is not looked at again."""
+    people = scored.rows.join(_patients(records), "patient_id", "left")
+    people = people.withColumns(
+        {"last_seen": F.lit(None).cast("date"), "observed": F.lit(None).cast("int")}
+    )
+    if records.corrections is not None:
+        people = _with_deaths_set_right(people)
+    people, enrolment_rules = with_enrolment(people, records, scored, study, labelled=True)
+    rules: Rules = [
+        (UNKNOWN_MEMBER, F.col("listed").isNull()),
+        (DEAD, F.col("death_date") < F.col("index_date")),
+        *enrolment_rules,
+    ]
+    return _with_outcome(people, rules, records, study, scored, labelled=True)
+
+
+def _with_deaths_set_right(people: DataFrame) -> DataFrame:
+    """Only care before the index date may overturn a death."""
+    death = F.when(F.col("refuted_on") < F.col("index_date"), F.col("later_death"))
+    return people.withColumn("death_date", death.otherwise(F.col("death_date")))
+
+
+def _with_outcome(
+    people: DataFrame,
+    rules: Rules,
+    records: Records,
+    study: OnsetStudy,
+    index: IndexDates,
+    labelled: bool,
+) -> Candidates:
+    windows, outcome = study.windows, study.outcome
+    day, onset, end = F.col("index_date"), F.col("onset"), shifted(windows.prediction)
     if not outcome.repeats:
         people = people.join(first_onsets(records, outcome), "patient_id", "left")
         rules.append((EARLIER_ONSET, onset < day))

@@ -82,7 +82,7 @@ class ListedDates(IndexDates):
     def candidates(self, patients: DataFrame, activity: DataFrame) -> DataFrame:
         return self.rows.join(patients, "patient_id", "left").join(activity, KEYS, "left")
 
-    def where(self, patients: Column) -> IndexDates:
+    def where(self, patients: Column) -> "ListedDates":
         return ListedDates(self.rows.where(patients))
 
     def open_on(self, day: date, prediction: Span) -> "ListedDates":

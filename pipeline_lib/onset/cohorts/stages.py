@@ -109,11 +109,13 @@ class _Stages(IngestedPopulation):
     def prospective(self) -> dict[str, Table]:
         study, coverage = self.study, self.coverage
         if study.design.is_listed:
-            return self._prospective({"followed_to": coverage.end}, self._listed_dates)
+            facts: Summary = {"followed_to": coverage.end, "months": coverage.months}
+            return self._prospective(facts, self._listed_dates)
         days = index_dates(study, coverage)
         last_day = min(coverage.end, study.follow_up.after(days[-1]))
         facts = {
             "index_dates": days,
+            "months": coverage.months,
             "uncovered": uncovered(study, coverage, days, True),
             "followed_to": last_day if "enrolment" in self.ingested else None,
         }

@@ -25,7 +25,7 @@ class Heatmaps:
     slice_weights: np.ndarray  # [patients, slices]
 
 
-def heatmaps(predictor: OnsetPredictor, inputs: Histories, size: int = 12) -> Heatmaps | None:
+def heatmaps(predictor: OnsetPredictor, inputs: Histories, size: int = 40) -> Heatmaps | None:
     """H[t, i, j] = alpha[t] * mean over hops h of A[t, h, i] * A[t, h, j].
 
     That is the chance of picking slice t by its weight, then a hop, and then features i and j in

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from pipeline_lib.evaluation.metrics import log_odds
+from pipeline_lib.evaluation.metrics import MIN_EFFECT, log_odds
 from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.onset.features.measurements import FIRST_OF_VALUE, STATISTICS
 from pipeline_lib.onset.features.vocabulary import Vocabulary, age_token, scaled_age
@@ -29,10 +29,12 @@ class Contributions:
     features: np.ndarray
     effects: np.ndarray
 
-    def strongest(self, patient: int, count: int | None) -> list[tuple[int, float]]:
+    def strongest(self, patient: int, count: int | None, sign: int = 1) -> list[tuple[int, float]]:
+        """Of those that clearly raise the risk, or with a `sign` of -1 lower it."""
         start, stop = self.patients.searchsorted([patient, patient + 1])
-        order = start + np.argsort(-self.effects[start:stop], kind="stable")[:count]
-        return [(int(self.features[at]), float(self.effects[at])) for at in order]
+        order = start + np.argsort(-sign * self.effects[start:stop], kind="stable")[:count]
+        clear = order[sign * self.effects[order] >= MIN_EFFECT]
+        return [(int(self.features[at]), float(self.effects[at])) for at in clear]
 
 
 def age_feature(encoder: Vocabulary) -> int:

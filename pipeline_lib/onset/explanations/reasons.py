@@ -17,17 +17,20 @@ from pyspark.sql import functions as F
 from pipeline_lib.onset.cohorts.index_dates import KEYS, shifted
 from pipeline_lib.onset.explanations.contributions import age_feature
 from pipeline_lib.onset.features.counts import with_tokens
+from pipeline_lib.onset.features.descriptions import MAX_LETTERS
 from pipeline_lib.onset.features.measurements import STATISTICS, Summaries
 from pipeline_lib.onset.features.table_names import COLUMN, SETTING, FeatureRows
 from pipeline_lib.onset.features.vocabulary import Vocabulary
 from pipeline_lib.onset.predictor import OnsetPredictor
 from pipeline_lib.terminology import icd
 from pipeline_lib.terminology.codes import with_dot
+from pipeline_lib.text import shortened
 
 MAX_CODES = 3
 # A year's change, in the spread of the training patients' values, that is worth a word.
 CLEAR_TREND = 0.15
 Entry = Mapping[str, Any]
+_OF_EVENTS = ["date", "system", "code", "setting", "description"]
 
 
 def own_codes(cohort: DataFrame, events: DataFrame, predictor: OnsetPredictor) -> DataFrame:
@@ -38,15 +41,16 @@ def own_codes(cohort: DataFrame, events: DataFrame, predictor: OnsetPredictor) -
     placed = F.when(F.col("setting").isNotNull(), F.concat(F.lit(SETTING), "setting"))
     rows = (
         cohort.select(*KEYS)
-        .join(events.select("patient_id", "date", "system", "code", "setting"), "patient_id")
+        .join(events.select("patient_id", *_OF_EVENTS), "patient_id")
         .where((day < F.col("index_date")) & (in_window | in_history))
     )
     when = [
         F.count_distinct(F.when(in_window, day)).alias("days"),
         F.max(day).cast("string").alias("last_day"),
+        F.max("description").alias("description"),
     ]
     found = with_tokens(rows.groupBy(*KEYS, "system", "code").agg(*when), study.features)
-    entry = F.struct(F.col("code").alias("token"), "full", "days", "last_day")
+    entry = F.struct(F.col("code").alias("token"), "full", "days", "last_day", "description")
     found = found.select(*KEYS, entry.alias("entry"))
     if encoder.is_setting.any():
         settings = rows.where(in_window).groupBy(*KEYS, placed.alias("code")).agg(*when)
@@ -66,6 +70,21 @@ def feature_name(encoder: Vocabulary, feature: int) -> str:
     if not measurement.spread:
         return title
     return f"{title}, value in {unit}" if unit else f"{title}, value"
+
+
+def typical(encoder: Vocabulary, feature: int) -> str:
+    """What the training patients have."""
+    if feature == age_feature(encoder):
+        return f"age {encoder.typical_age}"
+    if feature < len(encoder.tokens):
+        return f"{encoder.prevalences[feature]:.1%} have it"
+    measurement = encoder.measurements[feature - len(encoder.tokens)]
+    return _with_unit(measurement.median, measurement.unit) if measurement.spread else ""
+
+
+def _with_unit(value: float, unit: str) -> str:
+    number = np.format_float_positional(value, precision=5, fractional=False, trim="-")
+    return f"{number}{'' if unit in ('', '%') else ' '}{unit}"
 
 
 def _title(encoder: Vocabulary, code: str) -> str:
@@ -116,7 +135,7 @@ class Reasons:
             return self._value(row, feature - len(encoder.tokens))
         entries = sorted(entries, key=lambda entry: (-entry["days"], entry["full"]))
         more = [f"{len(entries) - MAX_CODES} more"] if len(entries) > MAX_CODES else []
-        details = " | ".join([*map(_detail, entries[:MAX_CODES]), *more])
+        details = " | ".join([*map(self._detail, entries[:MAX_CODES]), *more])
         return f"{encoder.name(feature)} [{details}]"
 
     @cached_property
@@ -133,22 +152,22 @@ class Reasons:
         source = "" if code.startswith(COLUMN) or text == code else f"{code}, "
         if measurement.spread:
             trend = found.statistics[at, STATISTICS.index("trend")]
-            number_text = np.format_float_positional(
-                found.latest_values[at], precision=5, fractional=False, trim="-"
-            )
-            text += f" {number_text}{'' if unit in ('', '%') else ' '}{unit}"
+            text += f" {_with_unit(found.latest_values[at], unit)}"
             if abs(trend) >= CLEAR_TREND:
                 text += ", rising" if trend > 0 else ", falling"
         return f"{text} [{source}on {day}]"
 
-
-def _detail(entry: Entry) -> str:
-    days, last = entry["days"], entry["last_day"]
-    when = {0: f"last {last}", 1: f"on {last}"}.get(days, f"{days} days, last {last}")
-    return when if entry["full"] == entry["token"] else f"{_titled(entry['full'])}, {when}"
+    def _detail(self, entry: Entry) -> str:
+        days, last, full = entry["days"], entry["last_day"], entry["full"]
+        when = {0: f"last {last}", 1: f"on {last}"}.get(days, f"{days} days, last {last}")
+        if full == entry["token"]:
+            return when
+        code, title = _titled(full)
+        words = self.encoder.descriptions.get(full) or entry["description"]
+        return f"{code} {shortened(words, MAX_LETTERS) if words else title}".strip() + f", {when}"
 
 
 @cache
-def _titled(full: str) -> str:
+def _titled(full: str) -> tuple[str, str]:
     system, _, code = full.partition(":")
-    return f"{with_dot(system, code)} {icd.describe(system, code) or ''}".strip()
+    return with_dot(system, code), icd.describe(system, code) or ""

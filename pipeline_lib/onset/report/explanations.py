@@ -7,25 +7,27 @@ import numpy as np
 from markupsafe import Markup
 
 from pipeline_lib.evaluation.assessment import Assessment
+from pipeline_lib.evaluation.metrics import MIN_EFFECT
 from pipeline_lib.onset.explanations.attention import Heatmaps, heatmaps
 from pipeline_lib.onset.explanations.contributions import contributions
 from pipeline_lib.onset.explanations.reasons import feature_name
 from pipeline_lib.onset.features.histories import Histories
-from pipeline_lib.onset.features.vocabulary import Vocabulary
+from pipeline_lib.onset.predictor import OnsetPredictor
 from pipeline_lib.onset.report import OnsetResults
 from pipeline_lib.onset.report.performance import with_cases
 from pipeline_lib.privacy import SMALL_COUNT
-from pipeline_lib.report.plots import binned, curves, heatmap
+from pipeline_lib.report.heatmaps import Heatmap, heatmap
+from pipeline_lib.report.plots import binned, curves
+from pipeline_lib.study.onset import Windows
 
 SAMPLE = 400
+HEATMAP_SIZE = 8
 
 
 class MeanAttention(NamedTuple):
     name: str  # of the evaluation set
-    heatmaps: list[Markup]
-    slices: list[str]
-    of_everyone: list[float]  # each slice's weight
-    of_cases: list[float]
+    heatmaps: list[Heatmap]
+    weights: list[tuple[str, float, float]]  # of each slice, for everyone and for the cases
     chart: Markup
 
 
@@ -51,20 +53,43 @@ def _top_features(
     found = contributions(predictor, _some(assessment.on.examples.inputs, tenth))
     holders, totals = np.bincount(found.features), np.bincount(found.features, found.effects)
     order = [t for t in np.argsort(-totals, kind="stable") if holders[t] > SMALL_COUNT]
+    order = [t for t in order if totals[t] / holders[t] >= MIN_EFFECT]
     return [
-        [feature_name(predictor.encoder, at)[:56], f"{np.exp(totals[at] / holders[at]):.2f}"]
+        [feature_name(predictor.encoder, at), f"{np.exp(totals[at] / holders[at]):.2f}"]
         for at in map(int, order[:10])
     ]
 
 
-def slice_heatmaps(maps: Heatmaps, encoder: Vocabulary, patients: np.ndarray) -> Iterator[Markup]:
-    names, codes = [encoder.name(t) for t in maps.tokens], [encoder.tokens[t] for t in maps.tokens]
-    for at, pairs in enumerate(maps.pairs):
-        title = f"slice {at}, weight {maps.slice_weights[:, at].mean():.2f}"
-        # The square root, or the diagonal would outshine every pair.
+def slice_names(windows: Windows) -> list[str]:
+    starts = range(windows.observation_months, 0, -windows.slice_months)
+    return [f"{start} to {start - windows.slice_months} months before" for start in starts]
+
+
+def slice_heatmaps(maps: Heatmaps, predictor: OnsetPredictor, masked: bool) -> Iterator[Heatmap]:
+    """In thousandths of all attention."""
+    for at, name in enumerate(slice_names(predictor.study.windows)):
+        pairs, patients = maps.pairs[at], maps.patients[at]
+        if not (shown := _most_attended(pairs, patients > SMALL_COUNT * masked)):
+            continue
+        cells = np.ix_(shown, shown)
         yield heatmap(
-            np.sqrt(pairs), patients[at], names, codes, np.sqrt(maps.pairs.max()), title=title
+            f"{name}, weight {maps.slice_weights[:, at].mean():.2f}",
+            [predictor.encoder.name(token) for token in maps.tokens[shown]],
+            1000 * pairs[cells],
+            # The square root, or the diagonal would outshine every pair.
+            np.sqrt(pairs[cells] / maps.pairs.max()),
+            patients[cells] * masked,
+            lambda value: f"{value:.1f}" if value < 10 else f"{value:.0f}",
         )
+
+
+def _most_attended(pairs: np.ndarray, is_showable: np.ndarray) -> list[int]:
+    """A feature is passed over if most of its cells would be masked."""
+    shown: list[int] = []
+    for at in np.argsort(-pairs.sum(axis=1), kind="stable").tolist():
+        if is_showable[at, [*shown, at]].mean() > 0.5 and len(shown) < HEATMAP_SIZE:
+            shown.append(at)
+    return shown
 
 
 def attention(results: OnsetResults) -> Iterator[MeanAttention]:
@@ -81,11 +106,10 @@ def attention(results: OnsetResults) -> Iterator[MeanAttention]:
         assert overall is not None
         codes = everyone.bags[:, encoder.demographics :].sum(axis=1)
         by_count = {"all slices": binned(codes, overall.slice_weights.ravel())}
+        weights = [one.slice_weights.mean(axis=0).tolist() for one in (overall, maps)]
         yield MeanAttention(
             name,
-            list(slice_heatmaps(maps, encoder, maps.patients)),
-            [f"slice {at}" for at in range(everyone.slices)],
-            overall.slice_weights.mean(axis=0).tolist(),
-            maps.slice_weights.mean(axis=0).tolist(),
+            list(slice_heatmaps(maps, savehr, masked=True)),
+            list(zip(slice_names(savehr.study.windows), *weights, strict=True)),
             curves(by_count, {}, "o", xlabel="codes in the slice", ylabel="weight of the slice"),
         )

@@ -11,9 +11,11 @@ from pipeline_lib.evaluation.assessment import Assessment
 from pipeline_lib.onset.cohorts.attrition import attrition_steps
 from pipeline_lib.onset.cohorts.stages import deployed_prefix
 from pipeline_lib.onset.cohorts.training_tables import FURTHER
+from pipeline_lib.onset.features.descriptions import token_of
 from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.onset.features.samples import stands_for
 from pipeline_lib.onset.features.table_names import COLUMN
+from pipeline_lib.onset.predictor import OnsetPredictor
 from pipeline_lib.onset.question import pattern_in_words
 from pipeline_lib.onset.report import OnsetResults
 from pipeline_lib.onset.study import OnsetStudy
@@ -33,17 +35,36 @@ class UnknownCodes(NamedTuple):
 CHART_LETTERS = 100  # that fit across the chart of the windows
 
 
-def codes(study: OnsetStudy) -> list[list[str]]:
+def codes(predictor: OnsetPredictor) -> list[list[str]]:
+    """A row for each system of each criterion."""
+
+    def described(system: str, pattern: str) -> str:
+        words = predictor.encoder.descriptions.get(token_of(system, pattern))
+        return pattern_in_words(system, pattern) + (f" {words}" if words else "")
+
     return [
-        [criterion.name or place, system, " ".join(pattern_in_words(system, p) for p in patterns)]
-        for place, criterion in study.criteria.items()
+        [criterion.name or place, system, "; ".join(described(system, p) for p in patterns)]
+        for place, criterion in predictor.study.criteria.items()
         for system, patterns in criterion.patterns.items()
+        if patterns
     ]
 
 
+def periods(results: OnsetResults) -> dict[str, str]:
+    found = {}
+    for name, tables in results.tables.items():
+        summary = tables[deployed_prefix(tables) + "cohort"].summary
+        first, last = summary["months"]
+        days = summary.get("index_dates", [])
+        when = f"{len(days)} index dates up to" if len(days) > 1 else "index date"
+        when = f"{when} {days[-1]}" if days else "each patient's own index dates"
+        found[name] = f"records from {first} to {last}, {when}"
+    return found
+
+
 def further_rows(results: OnsetResults) -> Summary:
-    cohort = results.tables.get(results.model.study.development, {}).get(FURTHER + "cohort")
-    return cohort.summary if cohort else {}
+    cohorts = (tables.get(FURTHER + "cohort") for tables in results.tables.values())
+    return next((cohort.summary for cohort in cohorts if cohort), {})
 
 
 def windows_chart(study: OnsetStudy) -> Markup:
@@ -81,18 +102,20 @@ def attrition(results: OnsetResults) -> list[tuple[str, list[tuple[str, str, str
     ]
 
 
-def description(results: OnsetResults) -> list[list[str]]:
-    """A table whose first row is its header."""
-    columns = {}
+def descriptions(results: OnsetResults) -> list[list[list[str]]]:
+    """A table for each population, whose first row is its header."""
+    found = []
     for name, tables in results.tables.items():
         names = ["label", "age", "sex", "race", "encounters"]
         cohort = tally(open_dataset(tables[deployed_prefix(tables) + "cohort"].path), names)
         is_case = cohort["label"].to_numpy() == 1
         parts = {"cases": cohort.filter(is_case), "others": cohort.filter(~is_case)}
-        for title, size in rounded_parts({k: _size(kinds) for k, kinds in parts.items()}).items():
-            columns[f"{name}, {title}"] = {"members": size} | _describe(parts[title])
-    facts = list(dict.fromkeys(fact for column in columns.values() for fact in column))
-    return [["", *columns], *([f, *(c.get(f, "") for c in columns.values())] for f in facts)]
+        sizes = rounded_parts({title: _size(kinds) for title, kinds in parts.items()})
+        columns = [{"members": sizes[title]} | _describe(parts[title]) for title in parts]
+        facts = dict.fromkeys(fact for column in columns for fact in column)
+        header = [f"{name} ({results.model.study.populations[name].role})", *parts]
+        found.append([header, *([f, *(column.get(f, "") for column in columns)] for f in facts)])
+    return found
 
 
 def unknown_codes(results: OnsetResults, figures: Figures) -> dict[str, UnknownCodes]:

@@ -7,6 +7,7 @@ from airflow.providers.amazon.aws.hooks.s3 import S3Hook
 from airflow.providers.amazon.aws.operators.emr import EmrServerlessStartJobOperator
 
 from pipeline_lib.runtime.launchers.base import PACKAGES, Job, Launcher
+from pipeline_lib.runtime.launchers.reporting import MlflowLink, ReportedStep
 from pipeline_lib.runtime.s3 import KMS_KEY, encryption
 
 # The Python processes live in the overhead, for which EMR would allow a tenth of the heap.
@@ -18,7 +19,7 @@ MEMORY = {
 }
 
 
-class EmrServerlessStep(EmrServerlessStartJobOperator):
+class _JobRun(EmrServerlessStartJobOperator):
     """Puts the script on S3 first, since the service reads it from there."""
 
     def __init__(self, *, script: str, kms_key: str | None, **operator: Any) -> None:
@@ -29,6 +30,10 @@ class EmrServerlessStep(EmrServerlessStartJobOperator):
         s3 = S3Hook(self.aws_conn_id, extra_args=encryption(self.kms_key))
         s3.load_file(self.script, self.job_driver["sparkSubmit"]["entryPoint"], replace=True)
         return super().execute(context, event)
+
+
+class EmrServerlessStep(ReportedStep, _JobRun):  # type: ignore[misc]
+    operator_extra_links: Any = (MlflowLink(), *_JobRun.operator_extra_links)
 
 
 class EmrServerlessLauncher(Launcher):

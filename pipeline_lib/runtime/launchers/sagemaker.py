@@ -11,12 +11,13 @@ from typing import Any
 from airflow.providers.amazon.aws.operators.sagemaker import SageMakerTrainingOperator
 
 from pipeline_lib.runtime.launchers.base import Job, Launcher
+from pipeline_lib.runtime.launchers.reporting import ReportedStep
 from pipeline_lib.runtime.s3 import KMS_KEY
 
 ENTRY_POINT = ["python", "-m", "pipeline_lib.commands.sagemaker"]
 
 
-class SageMakerStep(SageMakerTrainingOperator):
+class _TrainingJob(SageMakerTrainingOperator):
     def execute(self, context: Any) -> dict:
         # A name has at most 63 letters, digits and hyphens, and can never be used again.
         words = re.findall("[A-Za-z0-9]+", self.config["TrainingJobName"])
@@ -27,6 +28,10 @@ class SageMakerStep(SageMakerTrainingOperator):
         if (status := result["Training"]["TrainingJobStatus"]) != "Completed":
             raise RuntimeError(f"{name}: {status}. {result['Training'].get('FailureReason', '')}")
         return result
+
+
+class SageMakerStep(ReportedStep, _TrainingJob):
+    pass
 
 
 class SageMakerLauncher(Launcher):

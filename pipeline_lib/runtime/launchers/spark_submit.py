@@ -7,10 +7,15 @@ from typing import Any
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 
 from pipeline_lib.runtime.launchers.base import PACKAGES, Job, Launcher
+from pipeline_lib.runtime.launchers.reporting import ReportedStep
+
+
+class SparkSubmitStep(ReportedStep, SparkSubmitOperator):
+    pass
 
 
 class SparkSubmitLauncher(Launcher):
-    OPERATOR = SparkSubmitOperator
+    OPERATOR = SparkSubmitStep
 
     def settings(self, task_id: str, job: Job) -> dict[str, Any]:
         deployment = self.deployment

@@ -4,22 +4,13 @@ import sys
 from typing import Any
 
 from airflow.providers.standard.operators.bash import BashOperator
-from airflow.sdk import BaseOperatorLink
-from airflow.sdk.execution_time.xcom import XCom
 
 from pipeline_lib.runtime.launchers.base import Job, Launcher
+from pipeline_lib.runtime.launchers.reporting import ReportedStep
 
 
-class MlflowLink(BaseOperatorLink):
-    name = "MLflow"
-
-    def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        address = str(XCom.get_value(ti_key=ti_key, key="return_value"))
-        return f"{operator.env['JOB_MLFLOW_UI']}/{address if address.startswith('#') else ''}"
-
-
-class Step(BashOperator):
-    operator_extra_links = (MlflowLink(),)
+class Step(ReportedStep, BashOperator):
+    pass
 
 
 class WorkerLauncher(Launcher):
@@ -29,11 +20,7 @@ class WorkerLauncher(Launcher):
     def settings(self, task_id: str, job: Job) -> dict[str, Any]:
         """Values reach the shell as variables, so that no name or path is read as shell syntax."""
         flags = " ".join(f'--{key.replace("_", "-")}="$JOB_{key.upper()}"' for key in job.options)
-        ours = {
-            "python": sys.executable,
-            "folder": str(self.scripts),
-            "mlflow_ui": self.deployment.mlflow_ui,
-        }
+        ours = {"python": sys.executable, "folder": str(self.scripts)}
         variables = {f"JOB_{key.upper()}": value for key, value in {**job.options, **ours}.items()}
         return {
             "bash_command": f'exec "$JOB_PYTHON" "$JOB_FOLDER/{job.script}" {job.step} {flags}',

@@ -5,11 +5,12 @@ import unicodedata
 from collections.abc import Mapping
 from html import unescape
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.readers.columns import plain
-from pipeline_lib.readers.values import as_text, map_distinct
+from pipeline_lib.readers.values import as_text, map_distinct, to_mask
 from pipeline_lib.sources.notes.markup import without_markup
 from pipeline_lib.sources.tables.people import read_sex
 from pipeline_lib.terminology.headings import HEADING, gives_away_label, is_diagnosis, simplified
@@ -26,6 +27,8 @@ _YEARS_IN = {
 # Only a cell that has one of these signs can have headings or markup.
 _SIGNS = "[:：︰﹕∶】〕\\]\n<&]|_x000|[诊診]"
 _CRITERION = re.compile(r"\s*(符合|满足|参照|参考|根据|依据|按|采用)")
+_SECTIONS = pa.schema({"row": "int64", "heading": "str", "text": "str"})
+_NEXT_SECTION = "\x1e"
 # The words below, for the segmenter to keep whole.
 FIELD_WORDS = r"年龄(?:[0-9]+至[0-9]+岁|新生儿)|性别[男女]"
 
@@ -85,7 +88,7 @@ def split_sections(cell: str) -> list[tuple[str, str]]:
     return list(zip(["", *names], texts, strict=True))
 
 
-def _without_diagnosis(cell: str, only: list[str] | None) -> str:
+def _without_diagnosis(cell: str, only: list[str] | None) -> list[tuple[str, str]]:
     sections = [(name, text) for name, text in split_sections(cell) if not gives_away_label(name)]
     if only:
         sections = [
@@ -94,25 +97,53 @@ def _without_diagnosis(cell: str, only: list[str] | None) -> str:
             for name, text in sections
             if name == column_spec
         ]
-    return " ".join(_as_words(name, text) or "" for name, text in sections)
+    return [(name, _as_words(name, text) or "") for name, text in sections]
+
+
+def _sections(header: str, cells: pa.Array, headings: list[str] | None) -> pa.Table:
+    """The `row`, `heading` and `text` of each section of a column's cells."""
+    text, within = as_text(cells), []
+    if _as_words(header, "1") != "1":
+        text = map_distinct(text, lambda cell: _as_words(header, cell), pa.string())
+    else:
+        marked = to_mask(pc.match_substring_regex(text, "" if headings else _SIGNS))
+        within = [
+            {"row": row, "heading": name or header, "text": part}
+            for row, cell in zip(
+                np.flatnonzero(marked), text.filter(marked).to_pylist(), strict=True
+            )
+            for name, part in _without_diagnosis(cell, headings)
+        ]
+        text = pc.if_else(marked, None, text)
+    whole = pa.table([np.arange(len(text)), pa.repeat(header, len(text)), text], schema=_SECTIONS)
+    return pa.concat_tables([whole, pa.Table.from_pylist(within, _SECTIONS)])
 
 
 def record_text(columns: Mapping[str, pa.Array], headings: list[str] | None = None) -> pa.Array:
     """Joins the columns, by header. With `headings`, only those sections of each cell are kept."""
-    parts = []
-    for header, cells in columns.items():
-        text = as_text(cells)
-        if _as_words(header, "1") != "1":
-            text = map_distinct(text, lambda cell, name=header: _as_words(name, cell), pa.string())  # type: ignore[misc]
-        else:
-            marked = pc.match_substring_regex(text, "" if headings else _SIGNS)
-            marked = marked.fill_null(False)
-            cleaned = [
-                _without_diagnosis(cell, headings) for cell in text.filter(marked).to_pylist()
-            ]
-            text = pc.replace_with_mask(text, marked, pa.array(cleaned, pa.string()))
-        parts.append(text.fill_null(""))
-    return normalise_text(pc.binary_join_element_wise(*parts, " "))
+    return text_and_outline(columns, headings)[0]
+
+
+def text_and_outline(
+    columns: Mapping[str, pa.Array], headings: list[str] | None = None
+) -> tuple[pa.Array, pa.Array]:
+    """An outline has the heading and the length of each section of a text."""
+    found = pa.concat_tables(_sections(name, cells, headings) for name, cells in columns.items())
+    found = found.set_column(2, "text", normalise_text(found["text"].combine_chunks()))
+    rows, names, texts = (c.combine_chunks() for c in found.drop_null().sort_by("row").columns)
+    offsets = rows.to_numpy().searchsorted(np.arange(len(next(iter(columns.values()))) + 1))
+
+    def joined(parts: pa.Array, joint: str) -> pa.Array:
+        is_empty = pa.array(np.diff(offsets) == 0)
+        return pc.binary_join(pa.ListArray.from_arrays(offsets, parts, mask=is_empty), joint)
+
+    entries = pc.binary_join_element_wise(pc.utf8_length(texts).cast("str"), names, " ")
+    return joined(texts, " "), joined(entries, _NEXT_SECTION)
+
+
+def read_outline(outline: str) -> list[tuple[str, int]]:
+    entries = (entry.partition(" ") for entry in outline.split(_NEXT_SECTION))
+    return [(heading, int(length)) for length, _, heading in entries]
 
 
 def section_of(cells: pa.Array, heading: str) -> pa.Array:

@@ -9,7 +9,7 @@ from pipeline_lib.errors import RowError
 from pipeline_lib.readers.columns import ColumnSpec
 from pipeline_lib.readers.reader import Rows
 from pipeline_lib.readers.values import as_text, map_distinct, to_mask
-from pipeline_lib.sources.notes.record_text import record_text, section_of
+from pipeline_lib.sources.notes.record_text import section_of, text_and_outline
 from pipeline_lib.sources.source import Source, file_source, listed_files
 from pipeline_lib.sources.validation import RowValidator, TableSpec, schema
 from pipeline_lib.study.notes import NotesPopulation
@@ -17,7 +17,7 @@ from pipeline_lib.terminology.headings import is_diagnosis
 from pipeline_lib.terminology.labels import first_diagnosis
 
 MAX_CHARACTERS = 100_000
-SCHEMA = schema(id="str", label="str", patient="str", date="date32", text="str")
+SCHEMA = schema(id="str", label="str", patient="str", date="date32", text="str", outline="str")
 FIELDS = ["id", "label", "patient", "date"]
 
 
@@ -74,7 +74,7 @@ def _records(population: NotesPopulation, validator: RowValidator) -> pa.Table:
     columns = {
         header: validator[f"section{at}"] for at, header in enumerate(population.text_columns)
     }
-    text = record_text(columns, population.headings)
+    text, outline = text_and_outline(columns, population.headings)
     validator.drop(to_mask(text.is_null()), "no text")
     return validator.table(
         id=ids,
@@ -82,4 +82,5 @@ def _records(population: NotesPopulation, validator: RowValidator) -> pa.Table:
         patient=validator.identifier("patient", required=False),
         date=validator.date("date", required=population.date is not None),
         text=text,
+        outline=outline,
     )

@@ -7,8 +7,8 @@ codes:
   ICD9CM: [491*, 492*, 496]
   ICD10CM: [J41*, J42, J43*, J44*]
   SNOMED:
-    - 13645005   # chronic obstructive lung disease
-    - 195951007  # its acute exacerbation
-    - 185086009  # chronic obstructive bronchitis
-    - 63480004   # chronic bronchitis
-    - 87433001   # pulmonary emphysema
+    13645005: Chronic obstructive lung disease
+    195951007: Acute exacerbation of chronic obstructive lung disease
+    185086009: Chronic obstructive bronchitis
+    63480004: Chronic bronchitis
+    87433001: Pulmonary emphysema

@@ -8,13 +8,13 @@ codes:
   ICD9CM: [249.4*, 250.4*, 403*, 404*, 584*, 585*, 586]
   ICD10CM: [E08.22, E09.22, E10.22, E11.22, E13.22, I12*, I13*, N17*, N18*, N19]
   SNOMED:
-    - 42399005   # renal failure
-    - 14669001   # acute
-    - 90688005   # chronic
-    - 709044004  # chronic kidney disease
-    - 431855005  # stage 1
-    - 431856006  # stage 2
-    - 433144002  # stage 3
-    - 431857002  # stage 4
-    - 433146000  # stage 5
-    - 46177005   # end stage
+    42399005: Renal failure
+    14669001: Acute renal failure
+    90688005: Chronic renal failure
+    709044004: Chronic kidney disease
+    431855005: Chronic kidney disease, stage 1
+    431856006: Chronic kidney disease, stage 2
+    433144002: Chronic kidney disease, stage 3
+    431857002: Chronic kidney disease, stage 4
+    433146000: Chronic kidney disease, stage 5
+    46177005: End-stage renal disease

@@ -7,12 +7,12 @@ codes:
            250.50, 250.52, 250.60, 250.62, 250.70, 250.72, 250.80, 250.82, 250.90, 250.92]
   ICD10CM: [E11*]
   SNOMED:
-    - 44054006         # type 2 diabetes
-    - 313436004        # without complication
-    - 368581000119106  # with neuropathy
-    - 422034002        # with retinopathy
-    - 1551000119108    # with nonproliferative retinopathy
-    - 1501000119109    # with proliferative retinopathy
-    - 97331000119101   # with macular oedema
-    - 90781000119102   # with microalbuminuria
-    - 157141000119108  # with proteinuria
+    44054006: Type 2 diabetes
+    313436004: Type 2 diabetes without complication
+    368581000119106: Type 2 diabetes with neuropathy
+    422034002: Type 2 diabetes with retinopathy
+    1551000119108: Type 2 diabetes with nonproliferative retinopathy
+    1501000119109: Type 2 diabetes with proliferative retinopathy
+    97331000119101: Type 2 diabetes with macular oedema
+    90781000119102: Type 2 diabetes with microalbuminuria
+    157141000119108: Type 2 diabetes with proteinuria

@@ -1,0 +1,85 @@
+"""Scores that were published, read back from any of the files that `score` writes."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline_lib.readers.columns import ColumnSpec
+from pipeline_lib.readers.reader import Rows
+from pipeline_lib.readers.values import as_text, map_distinct, to_mask
+from pipeline_lib.sources.source import Source, file_source, listed_files
+from pipeline_lib.sources.validation import RowValidator, TableSpec, schema
+from pipeline_lib.study.base import Layout, Population
+
+# `period` is what scores are followed up by: their day, or the month of each one's own index date.
+RISKS = schema(
+    patient_id="str", index_date="date32", risk="double", model_version="int32", period="str"
+)
+LABELS = schema(id="str", label="str", label_2="str", label_3="str", model_version="int32")
+_OURS = Population(role="scoring", max_dropped=0)
+_MAY_BE_ABSENT = frozenset({"index_date"})
+
+
+def published_risks(file: str) -> Source:
+    return _source(file, RISKS, ["patient_id", "as_of", "index_date", "risk"], _clean_risks)
+
+
+def published_labels(file: str) -> Source:
+    return _source(file, LABELS, ["id", "label", "label_2", "label_3"], _clean_labels)
+
+
+def _source(
+    file: str, table: pa.Schema, names: Sequence[str], clean: Callable[[RowValidator], pa.Table]
+) -> Source:
+    headers = {name: name for name in [*names, "model_version"]}
+    remedy = "Name a file that `cohortline score` wrote for this study."
+    columns = ColumnSpec(headers, if_present=_MAY_BE_ABSENT & headers.keys(), remedy=remedy)
+    group = listed_files("scores", [file], Layout(), columns, _raw, _OURS.encoding)
+    return file_source(TableSpec("scores", table, clean), [group], _OURS, headers)
+
+
+def _raw(rows: Rows) -> pa.Table:
+    return rows.table(**{name: rows[name] for name in rows.cells})
+
+
+def _text(cells: pa.Array) -> pa.Array:
+    """Without the ' that keeps a spreadsheet from running it."""
+    return pc.replace_substring_regex(as_text(cells), r"^'([=+\-@＝＋－＠])", r"\1")
+
+
+def _versions(validator: RowValidator) -> pa.Array:
+    def number(text: str) -> int | None:
+        return int(text) if text.isdecimal() and len(text) < 9 else None
+
+    versions = map_distinct(validator["model_version"], number, pa.int32())
+    validator.drop(to_mask(versions.is_null()), "no model_version")
+    return versions
+
+
+def _risk(text: str) -> float | None:
+    with suppress(ValueError):
+        number = float(text.removesuffix("%").replace(",", ".")) / (100 if "%" in text else 1)
+        return number if 0 <= number <= 1 else None
+    return None
+
+
+def _clean_risks(validator: RowValidator) -> pa.Table:
+    as_of, own = validator.date("as_of"), validator.date("index_date", required=False)
+    risks = map_distinct(validator["risk"], _risk, pa.float64())
+    validator.drop(to_mask(risks.is_null()), "a risk that is no number from 0 to 1")
+    return validator.table(
+        patient_id=_text(validator.identifier("patient_id").dictionary_decode()),
+        index_date=pc.coalesce(own, as_of),
+        risk=risks,
+        model_version=_versions(validator),
+        period=pc.coalesce(pc.utf8_slice_codeunits(own.cast("str"), 0, 7), as_of.cast("str")),
+    )
+
+
+def _clean_labels(validator: RowValidator) -> pa.Table:
+    labels = {name: _text(validator[name]) for name in LABELS.names[1:-1]}
+    validator.drop(to_mask(labels["label"].is_null()), "no label")
+    ids = _text(validator.identifier("id").dictionary_decode())
+    return validator.table(id=ids, **labels, model_version=_versions(validator))
