@@ -94,6 +94,7 @@ def masked(summary: Mapping[str, Any]) -> dict[str, Any]:
     if "unknown_labels" in summary:
         public["unknown_labels"] = rounded_parts(summary["unknown_labels"])
 
+    left_out = left_out or summary.get("excluded", {})
     for key, beside in [("scored", summary.get("not_scored", {})), ("rows", left_out)]:
         if summary.get(key, 0) > SMALL_COUNT and (small := _small(beside)) and not _cover(beside):
             public[key] = _blurred(summary[key], small)

@@ -44,6 +44,7 @@ def ui(options: Namespace) -> NoReturn:
     server = ["server", "--backend-store-uri", uri, "--host", LOOPBACK, "--port", str(options.port)]
     artifacts = workspace.folder("mlartifacts").as_uri()
     server += ["--workers", "1", "--no-serve-artifacts", "--default-artifact-root", artifacts]
-    # Its job runner serves features for language models, and costs several processes.
-    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | dict(os.environ)
+    # These serve language models, and the job runner costs several processes.
+    unused = ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "MLFLOW_ENABLE_AI_GATEWAY"]
+    environment = dict.fromkeys(unused, "false") | dict(os.environ)
     os.execve(sys.executable, [sys.executable, "-m", "mlflow", *server], environment)

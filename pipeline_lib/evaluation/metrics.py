@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 Metrics = dict[str, float | None]
 LOWER_IS_BETTER = {"log_loss", "brier"}
 # A feature or a phrase that moves the log odds by less is noise, and is offered as no reason.
-MIN_EFFECT = math.log(1.1)
+MIN_EFFECT = math.log(1.2)
 _TINY = 1e-12
 
 

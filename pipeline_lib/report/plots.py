@@ -21,7 +21,7 @@ Curve = tuple[np.ndarray, np.ndarray]
 
 
 def plot(
-    draw: Callable[[Axes], object], width: float = 3.1, height: float = 2.6, **labels: object
+    draw: Callable[[Axes], object], width: float = 2.3, height: float = 2.5, **labels: object
 ) -> Markup:
     """`labels` are for `Axes.set`: title, xlabel, xlim and so on."""
     style: Any = {

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.simulate.exports import write_fhir, write_omop
+from pipeline_lib.simulate.hospital_export import write_hospital_export
 from pipeline_lib.simulate.notes import dictionary_terms, simulate_notes
 from pipeline_lib.simulate.patients import P1, P2
 from pipeline_lib.simulate.population import simulate_population
@@ -26,7 +27,8 @@ def write_simulation(
 ) -> dict[str, int]:
     """The second population and the second clinic are a quarter the size of the first.
 
-    With `exports`, the first file of the second population is written as OMOP and as FHIR too.
+    With `exports`, the first file of each population is written again: the first's as a hospital's
+    CSV files, and the second's as OMOP and as FHIR.
     """
     if not (folder / NOTICE).exists() and any((folder / part).exists() for part in PARTS):
         raise InputError(
@@ -52,6 +54,8 @@ def write_simulation(
                 file.parent.mkdir(parents=True, exist_ok=True)
                 pq.write_table(table, file)
                 rows[f"{setting.name}/{name}"] += len(table)
+            if exports and setting is P1 and not first:
+                write_hospital_export(tables, folder / "p1/export")
             if exports and setting is P2 and not first:
                 write_omop(tables, folder / "p2/omop")
                 write_fhir(tables, folder / "p2/fhir")

@@ -11,7 +11,7 @@ from pipeline_lib.report.html import title_of, with_titles
 from pipeline_lib.report.sets import role_in_words, size_in_words
 from pipeline_lib.study.base import BaseStudy
 from pipeline_lib.text import in_markdown, shortened
-from pipeline_lib.tracking.registry import Registry
+from pipeline_lib.tracking.registry import LOGGED_MODEL, Registry
 from pipeline_lib.tracking.tracker import DESCRIPTION, REPORT, Tracker
 
 # It also marks a description as ours. One that a person has rewritten is left alone.
@@ -98,6 +98,8 @@ def describe_version(registry: Registry, version: int, run_id: str, *paragraphs:
     describe_run(tracker, run_id, *paragraphs, f"Registered as {own}.")
     text = _joined([*paragraphs, f"{its_run}."])
     registry.client.update_model_version(registry.name, str(version), text)
+    if model_id := registry.find(version).tags.get(LOGGED_MODEL):
+        registry.client.set_logged_model_tags(model_id, {DESCRIPTION: text})
 
 
 def describe_evaluation(

@@ -24,6 +24,7 @@ AS_OF = "cohortline.as_of"
 STUDY_RUN = "cohortline.study_run"
 # On a version: the champion that it took over from, which is where `rollback` goes.
 SUCCEEDED = "cohortline.succeeded"
+LOGGED_MODEL = "cohortline.logged_model"
 DECISION = "cohortline.promotion"
 # On a version that was imported: its fingerprint at the site that trained it.
 ORIGIN = "cohortline.origin"
@@ -72,6 +73,7 @@ class Registry:
             if not self.client.search_registered_models(f"name = '{self.name}'"):
                 self.client.create_registered_model(self.name)
             self.tracker.log_metrics(run_id, metrics, model_id=logged.model_id)
+            tags = tags | {LOGGED_MODEL: logged.model_id}
             version = self.client.create_model_version(
                 self.name, logged.artifact_location, run_id, tags, model_id=logged.model_id
             )

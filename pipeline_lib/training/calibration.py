@@ -62,5 +62,7 @@ def calibrate(
 
     bias = (None, None) if stacked.shape[2] == 2 else (0, 0)
     bounds = [(_MIN_WEIGHT, None)] * len(members) + [bias]
-    x = minimize(loss_and_gradient, np.append(even, 0), jac=True, bounds=bounds).x
+    # Members are much alike, so a step may gain little while the risks are still far off.
+    exact = {"ftol": 0, "gtol": 1e-6}
+    x = minimize(loss_and_gradient, np.append(even, 0), jac=True, bounds=bounds, options=exact).x
     return Calibration(x[:-1].tolist(), float(x[-1]))

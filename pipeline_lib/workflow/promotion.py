@@ -93,7 +93,7 @@ def _record(
         registry,
         number,
         run_id,
-        f"**{in_markdown(descriptions.verdict(number, decision))}** "
+        f"{in_markdown(descriptions.verdict(number, decision))} "
         f"{descriptions.report_link(tracker, run_id)}.",
         f"{descriptions.question(study)} The best model is {in_markdown(result['best'])}:",
         descriptions.results(study, result),

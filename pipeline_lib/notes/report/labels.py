@@ -13,7 +13,7 @@ from pipeline_lib.report.heatmaps import Heatmap, heatmap
 from pipeline_lib.report.results import Figures, key_of
 
 POOR_RECALL = 0.5
-MATRIX_LABELS = 16  # as many as fit across a page
+MATRIX_LABELS = 14  # as many as fit across a page
 CONFUSIONS = 10
 
 
@@ -68,7 +68,7 @@ def _matrix(confused: np.ndarray, names: list[str], shown: list[int]) -> Heatmap
         cells,
         np.sqrt(cells / totals[:, None]),
         cells,
-        lambda count: rounded_count(int(count)).removeprefix("≈"),
+        lambda count: rounded_count(int(count)),
         others,
     )
 

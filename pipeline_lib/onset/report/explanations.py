@@ -35,17 +35,21 @@ def _some(inputs: Histories, rows: np.ndarray, size: int = SAMPLE) -> Histories:
     return inputs.take(np.sort(np.random.default_rng(0).permutation(rows)[:size]))
 
 
-def top_features(results: OnsetResults) -> dict[str, dict[str, list[list[str]]]]:
-    """On the first evaluation set, by model."""
-    return {
-        name: {model: _top_features(results, model, assessment) for model in results.predictors}
-        for name, assessment in list(results.showable.items())[:1]
-    }
+def top_features(results: OnsetResults) -> dict[str, list[list[str]]]:
+    """For the first evaluation set: a row for each feature, and a column for each model."""
+    found = {}
+    for name, assessment in list(results.showable.items())[:1]:
+        own = {
+            model: dict(_top_features(results, model, assessment)) for model in results.predictors
+        }
+        features = dict.fromkeys(f for model in [results.best, *own] for f in own[model])
+        found[name] = [[f, *(factors.get(f, "") for factors in own.values())] for f in features]
+    return found
 
 
 def _top_features(
     results: OnsetResults, model: str, assessment: Assessment[Histories]
-) -> list[list[str]]:
+) -> list[tuple[str, str]]:
     predictor = results.predictors[model]
     riskiest = np.argsort(-assessment.scores[model].probabilities[:, 1], kind="stable")
     riskiest = riskiest[assessment.on.examples.is_typical[riskiest]]
@@ -55,7 +59,7 @@ def _top_features(
     order = [t for t in np.argsort(-totals, kind="stable") if holders[t] > SMALL_COUNT]
     order = [t for t in order if totals[t] / holders[t] >= MIN_EFFECT]
     return [
-        [feature_name(predictor.encoder, at), f"{np.exp(totals[at] / holders[at]):.2f}"]
+        (feature_name(predictor.encoder, at), f"{np.exp(totals[at] / holders[at]):.2f}")
         for at in map(int, order[:10])
     ]
 

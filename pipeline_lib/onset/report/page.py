@@ -47,6 +47,7 @@ def report(results: OnsetResults) -> Report:
         subgroups=subgroups.subgroups(results, figures),
         subgroup_metrics=subgroups.METRICS,
         leak_checks=list(performance.leak_checks(results, figures)),
+        models=list(results.predictors),
         top_features=explanations.top_features(results),
         coefficients=linear,
         attention=list(explanations.attention(results)),

@@ -35,15 +35,15 @@ class UnknownCodes(NamedTuple):
 CHART_LETTERS = 100  # that fit across the chart of the windows
 
 
-def codes(predictor: OnsetPredictor) -> list[list[str]]:
+def codes(predictor: OnsetPredictor) -> list[tuple[str, str, list[tuple[str, str]]]]:
     """A row for each system of each criterion."""
 
-    def described(system: str, pattern: str) -> str:
-        words = predictor.encoder.descriptions.get(token_of(system, pattern))
-        return pattern_in_words(system, pattern) + (f" {words}" if words else "")
+    def described(system: str, pattern: str) -> tuple[str, str]:
+        words = predictor.encoder.descriptions.get(token_of(system, pattern), "")
+        return pattern_in_words(system, pattern), words
 
     return [
-        [criterion.name or place, system, "; ".join(described(system, p) for p in patterns)]
+        (criterion.name or place, system, [described(system, one) for one in patterns])
         for place, criterion in predictor.study.criteria.items()
         for system, patterns in criterion.patterns.items()
         if patterns
