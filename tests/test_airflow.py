@@ -58,7 +58,7 @@ def test_parsing_is_light_and_survives_a_broken_study(airflow):
     dags, heavy = json.loads(call(airflow, sys.executable, "-c", code).splitlines()[-1])
     verbs = {f"{verb}_{study}" for verb in ("retrain", "score") for study in ("onset", "notes")}
     assert set(dags) == verbs | {"broken_typo_yaml", "broken_cron_yaml"}
-    assert dags["retrain_notes"]["build_clinic"] == "SparkSubmitOperator"
+    assert dags["retrain_notes"]["build_clinic"] == "SparkSubmitStep"
     assert heavy == []
 
 
@@ -86,6 +86,13 @@ def test_the_embedded_engine_scores_and_skips_a_retrain_with_nothing_new(airflow
     assert len(airflow.runs("onset")) == runs
     call(airflow, "airflow", "dags", "test", "score_onset", "2025-01-01")
     assert len(rows(airflow.workspace / "scores/onset/p1/2019-01-01-v1.parquet")) > 4000
+
+
+def test_a_wrong_folder_of_studies_is_an_import_error(airflow):
+    environment = airflow.environment | {"COHORTLINE_STUDIES": str(airflow.folder / "stduies")}
+    command = [sys.executable, ROOT / "dags/cohortline_problems.py"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert "stduies, is no local folder" in done.stderr
 
 
 def test_the_deployments_device_reaches_training_and_evaluation(airflow, monkeypatch):

@@ -105,3 +105,11 @@ def test_an_edit_in_any_block_changes_the_digest(tmp_path, monkeypatch, place):
     before, content[place] = digests.digest(file), 1
     file.write_bytes(content)
     assert digests.digest(file) != before
+
+
+def test_parts_whose_dates_differ_in_order_are_refused(export, monkeypatch):
+    first, second = "p01,25/03/2016,I10\n", "p01,03/25/2016,I10\n"
+    iso = export.everything.partition("\n")[2]
+    export.write("events/all.csv", export.everything + first + iso + second)
+    use_blocks_of(200, monkeypatch)
+    assert "all.csv: its dates come in both orders" in export.refusal()

@@ -99,6 +99,7 @@ def test_mlflow_holds_no_pickle_and_no_patient(trained):
         ".txt",
         ".safetensors",
         ".html",
+        ".csv",
     }
     for path in [*stored, trained.workspace / "mlflow.db"]:
         assert b"sim-p1-0" not in path.read_bytes(), path
@@ -386,7 +387,7 @@ def test_a_patient_is_explained_in_the_workspace(trained, scores):
     found = trained.json("explain", *options, "--id", patient)
     assert found["risk"] == pytest.approx(scores.risk.max(), rel=1e-4)
     assert Path(found["page"]).is_relative_to(trained.workspace)
-    assert Path(found["page"]).read_text().count("<svg") == 4
+    assert Path(found["page"]).read_text().count('class="heatmap"') == 4
     trained.json("score", *options, "--reasons", 2, "--out", trained.folder / "why.csv")
     reasons = pd.read_csv(trained.folder / "why.csv", index_col="patient_id").reasons[patient]
     assert reasons == "; ".join(list(found["reasons"])[:2])

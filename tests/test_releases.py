@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tarfile
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -55,22 +56,30 @@ def test_every_table_opens_whole(release):
     assert names >= {"patients", "events", "enrolment", "cohort", "counts", "records", "corpus"}
 
 
-@each_study
-def test_the_champion_gives_the_same_scores(release, study):
-    out = release.folder / f"{study}.parquet"
-    release.json("score", release.folder / f"{study}.yaml", "--population", "p", "--out", out)
+def assert_same_scores(release, site, study, *options):
+    out, file = site.folder / f"{study}.parquet", release.folder / f"{study}.yaml"
+    site.json("score", file, "--population", "p", "--out", out, *options)
     ours, theirs = (
         scores.set_index(scores.columns[0]).sort_index()
         for scores in (pd.read_parquet(out), expected(release, study, "scores"))
     )
     assert len(theirs) > 200
-    if "risk" in theirs:
-        # A flat trend is ±1e-17, by the processor's rounding, and a tree may split on that sign.
-        difference = (ours["risk"] / theirs["risk"] - 1).abs()
-        tipped = difference.between(1e-4, 0.01)
-        assert tipped.mean() < 0.003
-        ours.loc[tipped, "risk"] = theirs["risk"]
     assert_same(ours, theirs)
+
+
+@each_study
+def test_the_champion_gives_the_same_scores(release, study):
+    assert_same_scores(release, release, study)
+
+
+@pytest.mark.parametrize("study", ["national", "notes"])
+def test_the_champion_gives_the_same_scores_at_another_site(release, project, study):
+    file, exported = release.folder / f"{study}.yaml", release.folder / f"{study}.zip"
+    if release.version == "0.2.0":  # which could not export
+        release.json("export-model", file, "--out", exported)
+    assert b"/srv/" not in ZipFile(exported).read("predictor/model.json")
+    project.json("import-model", exported, file)
+    assert_same_scores(release, project, study, "--model", 1)
 
 
 @each_study

@@ -11,6 +11,7 @@ from sklearn import metrics as sklearns
 from pipeline_lib.evaluation import clinical
 from pipeline_lib.evaluation.bootstrap import resample
 from pipeline_lib.evaluation.metrics import LabelScores, RiskScores
+from pipeline_lib.evaluation.risk_bands import risk_bands
 from pipeline_lib.notes.models.ngram import count_ngrams, ngrams
 from pipeline_lib.training.calibration import calibrate
 from pipeline_lib.training.examples import Examples, make_folds
@@ -174,3 +175,32 @@ def test_a_member_earns_its_weight_against_an_anchor_as_cases_grow(size, least, 
     members = [np.column_stack([0 * part, part]) for part in parts]
     assert calibrate(members, labels).weights[1] > 0.8
     assert least < calibrate(members, labels, anchors=[True, False]).weights[1] < most
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_an_ensemble_of_like_members_foretells_as_many_cases_as_there_are(seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.normal(-5.5, 1.5, 20_000)
+    labels = (rng.random(len(truth)) < 1 / (1 + np.exp(-truth))).astype(int)
+    members = [two_columns(0.9 * truth + rng.normal(at / -5, 0.3, len(truth))) for at in range(3)]
+    risks = calibrate(members, labels, anchors=[True, False, False]).probabilities(members)[:, 1]
+    assert risks.sum() == pytest.approx(labels.sum(), rel=1e-5)
+
+
+def test_no_recalibration_is_offered_that_makes_the_risks_worse():
+    rng = np.random.default_rng(0)
+    risks, halves = rng.beta(1, 9, 4000), np.arange(4000) % 2 == 0
+    # One half has too many cases and the other too few, so each misleads the other.
+    labels = (rng.random(4000) < risks * np.where(halves, 1.5, 0.5)).astype(int)
+    assert clinical.recalibration(clinical.risk_scores(labels, risks), halves) is None
+
+
+def test_calibration_bands_reach_the_highest_risks_and_their_intervals_hold_the_truth():
+    rng, held = np.random.default_rng(0), []
+    for _ in range(40):
+        risks = rng.beta(0.3, 5, 20_000)
+        labels = (rng.random(len(risks)) < risks).astype(int)
+        bands = risk_bands(clinical.risk_scores(labels, risks, rng.uniform(1, 3, len(risks))))
+        assert bands[0].start == 0 and bands[-1].to >= risks.max() and bands[-1].predicted > 0.5
+        held += [band.interval[0] < band.predicted < band.interval[1] for band in bands]
+    assert np.mean(held) == pytest.approx(0.95, abs=0.03)

@@ -66,6 +66,5 @@ def _take(steps: Mapping[str, Step], options: argparse.Namespace) -> None:
             )
         raise
     state.save(name, outcome)
-    print(outcome.message)
     if outcome.status == "refused":
         sys.exit(BAD_INPUT)

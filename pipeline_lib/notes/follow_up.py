@@ -95,7 +95,7 @@ def _as_scores(rows: pa.Table) -> LabelScores:
     """Only the order of the first three labels was published, and only that is judged."""
     guesses = [map_distinct(rows[n].combine_chunks(), normalise_label, "str") for n in GUESSES]
     classes = pc.unique(pa.concat_arrays(guesses)).drop_null()
-    ranks = np.zeros((len(rows), len(classes)), np.float16)
+    ranks = np.zeros((len(rows), len(classes)), np.float32)
     for place, guess in enumerate(guesses):
         given = np.flatnonzero(guess.is_valid())
         ranks[given, pc.index_in(guess.drop_null(), classes).to_numpy()] = 0.5**place

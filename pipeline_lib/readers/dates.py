@@ -22,6 +22,10 @@ COUNTED = {
 # Wide, because anonymised records are often shifted into the future.
 REAL_YEARS = range(1901, 2999)
 PLACEHOLDERS_FROM = date(REAL_YEARS.stop, 1, 1)  # such as 9999-12-31
+STATE_THE_ORDER = (
+    'State `date_format` for the population: "%d/%m/%Y" for day first, or "%m/%d/%Y" for month '
+    "first."
+)
 _NUMBER = r"^-?[0-9]+([.,][0-9]+)?([eE]\+?[0-9]+)?$"
 _TIME = r"([T_ ]+|日 *)([上下]午)? *[0-9]{1,2}[:时].*|T[0-9]{4}.*"
 _YEAR_FIRST = re.compile(
@@ -91,6 +95,11 @@ class DateReader:
         except ValueError:
             return None
 
+    @property
+    def settled_order(self) -> bool | None:
+        """Whether the day was found to come first. None if that never had to be settled."""
+        return vars(self).get("_day_first")
+
     @cached_property
     def _day_first(self) -> bool:
         orders, example = _orders_in(self.all_dates())
@@ -99,10 +108,7 @@ class DateReader:
                 break
         if len(orders) != 1:
             cause = "come in both orders" if orders else "are ambiguous, with no day above 12"
-            raise InputError(
-                f"dates such as {example} {cause}. State `date_format` for the population: "
-                '"%d/%m/%Y" for day first, or "%m/%d/%Y" for month first.'
-            )
+            raise InputError(f"dates such as {example} {cause}. {STATE_THE_ORDER}")
         return orders.pop()
 
 

@@ -104,7 +104,7 @@ def _explain(file: str | Path | None, error: ValidationError) -> str:
         cause = f"{cause}, not '{problem['input']}'"
     place = ".".join(step for step in problem["loc"] if isinstance(step, str) and step != "[key]")
     node = file and yaml.compose(Path(file).read_bytes(), _TextLoader)
-    where = f"{file}, line {_line_of(node, steps)}" if node else "The study"
+    where = f"{file}, line {_line_of(node, steps)}" if node else str(file or "The study")
     return f"{where}: {place + ': ' if place else ''}{cause}"
 
 

@@ -100,8 +100,13 @@ def export_model(study: Study, alias_or_version: str, out: AnyPath, workspace: W
 def import_model(file: AnyPath, study_file: Path, workspace: Workspace) -> dict[str, Any]:
     """Registers it as the challenger. If there is no such study file, one is written."""
     with _unpacked(file, "model", workspace) as (manifest, folder):
-        predictor, is_new = load_predictor(folder / PREDICTOR), not study_file.exists()
-        if is_new:
+        try:
+            predictor = load_predictor(folder / PREDICTOR)
+        except InputError:
+            raise
+        except Exception as error:  # each model's library has errors of its own
+            raise InputError(f"{file} is damaged: its model does not load.") from error
+        if is_new := not study_file.exists():
             write(study_file, _starter(predictor.study).encode())
         require_the_same_kind(study := load_study(study_file), predictor.study)
         registry = Registry(tracker := Tracker(workspace, study.name))

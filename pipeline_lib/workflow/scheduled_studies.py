@@ -32,5 +32,5 @@ def read_studies(folder: str) -> tuple[dict[Path, Study], dict[str, str]]:
                 cron_of(schedule)
             studies[path] = study
         except Exception as error:
-            problems[path.name] = f"{path.name}: {str(error).removeprefix(f'{path}: ')}"
+            problems[path.name] = str(error) if str(path) in str(error) else f"{path}: {error}"
     return studies, problems

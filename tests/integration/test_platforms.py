@@ -203,7 +203,7 @@ def test_emr_builds_and_scores_and_sagemaker_resumes_after_an_interruption(
     airflow = run_dags(local.folder / "worker", platform.programs, environment, deployment, study)
 
     jobs = list(stand_in.jobs.values())
-    assert [job.starts for job in jobs] == [0, 1 if OLDEST else 2, 1, 0, 0]
+    assert [job.starts for job in jobs] == [0, 1 if OLDEST else 2, 1, 0, 0, 0]
     assert OLDEST or "resuming from its checkpoint" in (jobs[1].folder / "2/job.log").read_text()
     client = MlflowClient(mlflow_server.uri, mlflow_server.uri)
     runs = client.search_runs([client.get_experiment_by_name("on_aws").experiment_id])
@@ -220,7 +220,7 @@ def test_emr_builds_and_scores_and_sagemaker_resumes_after_an_interruption(
     pd.testing.assert_frame_equal(scores, frame_of(expected), atol=1e-5)
 
     _, log = airflow("tasks", "test", "retrain_on_aws", "evaluate", "2018-01-01")
-    assert re.search("RuntimeError: .*Failed.*an earlier step left no output", log.read_text())
+    assert re.search("AirflowFailException: .*an earlier step left no output", log.read_text())
 
 
 def test_a_missing_connector_is_named_with_its_version(local):

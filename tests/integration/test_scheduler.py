@@ -15,8 +15,9 @@ import yaml
 from mlflow import MlflowClient
 
 from tests.helpers import ROOT, SECTIONS, Project
+from tests.integration.airflow_api import Airflow
 from tests.integration.hadoop import Spark
-from tests.integration.services import BIN, BUCKET, HOST, Service, fetch, free_port, wait_for
+from tests.integration.services import BIN, BUCKET, HOST, Service, free_port, wait_for
 
 RECORDS = "hospital/clinic.csv"
 STUDY = {
@@ -39,31 +40,6 @@ STUDY = {
     "models": {"ngram": {}, "strict": {"model": "ngram", "penalty": 4}},
     "scoring": {"folder": f"s3://{BUCKET}/scores"},
 }
-
-
-class Airflow:
-    def __init__(self, url):
-        self.url = url
-        self.token = wait_for(lambda: fetch(f"{url}/auth/token")["access_token"], "Airflow's API")
-
-    def call(self, path, method="GET", body=None):
-        return fetch(f"{self.url}/api/v2/{path}", method, body, self.token)
-
-    def trigger(self, dag, **conf):
-        return self.call(f"dags/{dag}/dagRuns", "POST", {"logical_date": None, "conf": conf})
-
-    def finished(self, dag, count):
-        """The DAG's latest run and its tasks, once it has had so many runs and all have ended."""
-
-        def ended():
-            runs = self.call(f"dags/{dag}/dagRuns?order_by=id")["dag_runs"]
-            assert len(runs) <= count
-            return len(runs) == count and runs[-1]["state"] in ("success", "failed") and runs[-1]
-
-        run = wait_for(ended, dag, 600)
-        tasks = self.call(f"dags/{dag}/dagRuns/{run['dag_run_id']}/taskInstances")["task_instances"]
-        assert run["state"] == "success", {task["task_id"]: task["state"] for task in tasks}
-        return run, {task["rendered_map_index"] or task["task_id"]: task for task in tasks}
 
 
 @pytest.fixture(scope="module")

@@ -93,6 +93,7 @@ def main(archive):
         result = cohortline("run", file)
         assert result["best"] == "ensemble" or len(study["models"]) == 1
         cohortline("promote", file, "--model", "1")
+        cohortline("export-model", file, "--out", f"{name}.zip")
         cohortline("score", file, "--population", "p", "--out", f"expected/{name}_scores.parquet")
         metrics = cohortline("evaluate", file, "--population", "p")
         (HOME / f"expected/{name}_metrics.json").write_text(json.dumps(metrics))

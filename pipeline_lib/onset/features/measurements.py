@@ -157,4 +157,5 @@ def _statistics(values: np.ndarray, years_ago: np.ndarray, firsts: np.ndarray) -
         # The half shrinks the slope of results that lie close together in time.
         total(time * values) / (total(time**2) + 0.5),
     ]
-    return np.column_stack(columns).astype(np.float32)
+    # A flat trend would be ±1e-17, by the processor's rounding, and a tree could split on that.
+    return np.column_stack(columns).round(9).astype(np.float32)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from textwrap import fill
 from typing import Any, TypedDict
 
 from airflow.sdk import BaseOperator, BaseOperatorLink
@@ -75,7 +76,7 @@ class ReportedStep(BaseOperator):
     @contextmanager
     def _folder(self, context: Any) -> Iterator[RunFolder]:
         """Opened with the variables that the step has, which may be those that lead to S3."""
-        before = dict(os.environ)
+        before = {name: os.environ.get(name) for name in self.reporting["environment"]}
         os.environ.update(self.reporting["environment"])
         try:
             workspace = Workspace(self.reporting["workspace"])
@@ -83,8 +84,9 @@ class ReportedStep(BaseOperator):
         except InputError as error:
             raise AirflowFailException(str(error)) from None
         finally:
-            os.environ.clear()
-            os.environ.update(before)
+            for name, value in before.items():
+                os.environ.pop(name)
+                os.environ.update({} if value is None else {name: value})
 
     def _give_way(self, run: RunFolder, context: Any, had_ended_well: bool) -> None:
         """A mended study gets a run of its own, since what this one has built is of the old."""
@@ -98,10 +100,18 @@ class ReportedStep(BaseOperator):
             run.save("successor", successor)
         if run.has("successor"):
             self.address = run.load("address")
-            raise AirflowSkipException(
+            reason = (
                 f"The study has changed since this run began, so the run {run.load('successor')} "
                 f"takes its place, as of {plan['as_of']} too."
             )
+            self._say(context, reason)
+            raise AirflowSkipException(reason)
+
+    def _say(self, context: Any, message: str) -> None:
+        """In short lines, since the page does not wrap them. A path is never broken."""
+        wrap = partial(fill, width=80, break_long_words=False, break_on_hyphens=False)
+        self.log.info("%s", "\n".join(map(wrap, message.splitlines())))
+        context["ti"].xcom_push("outcome", message)
 
     def _reported(self, context: Any, take_step: Callable[[], Any]) -> Any:
         try:
@@ -116,7 +126,6 @@ class ReportedStep(BaseOperator):
             raise AirflowException("The step left no outcome. Does it see the same workspace?")
         if outcome.status == "skipped":
             raise AirflowSkipException(outcome.message)
-        self.log.info("%s", outcome.message)
         return result
 
     def _outcome(self, context: Any) -> StepOutcome | None:
@@ -126,5 +135,5 @@ class ReportedStep(BaseOperator):
                 return None
             outcome = StepOutcome(*run.load(self._outcome_name))
         self.address = outcome.address or self.address
-        context["ti"].xcom_push("outcome", outcome.message)
+        self._say(context, outcome.message)
         return outcome

@@ -78,6 +78,8 @@ def cleaned(
                 if read[partition.group] >= max_rows:
                     row_counts.is_sample = True
                     break
+            if dates.settled_order is not None:
+                row_counts.date_orders.add((partition.name, dates.settled_order))
             if spec.review:
                 row_counts.suspect_codes += [
                     (partition.name, *code) for code in spec.review(+findings)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.errors import InputError
+from pipeline_lib.readers.dates import STATE_THE_ORDER
 from pipeline_lib.readers.values import count_rows, value_counts
 from pipeline_lib.runtime.storage import AnyPath
 from pipeline_lib.sources.validation import HARMLESS
@@ -36,6 +37,7 @@ class RowCounts:
         self.unread: dict[str, Counter[str]] = defaultdict(Counter)  # cells, by column
         self.left_out: dict[str, str] = {}
         self.suspect_codes: list[tuple[str, str, str]] = []  # file, system and code
+        self.date_orders: set[tuple[str, bool]] = set()  # a file, and whether days come first
         self.is_sample = False
 
     def count(self, part: str, read: int, kept: pa.Table, dropped: pa.Table) -> None:
@@ -63,6 +65,7 @@ class RowCounts:
         self.days.update(other.days)
         self.left_out |= other.left_out
         self.suspect_codes += other.suspect_codes
+        self.date_orders |= other.date_orders
         self.count_unread(other.unread)
         for ours, theirs in [(self.dropped, other.dropped), (self.months, other.months)]:
             for key, counts in theirs.items():
@@ -85,6 +88,9 @@ class RowCounts:
 
     def require_usable(self, table: str, limit: float, dropped_rows: AnyPath | None = None) -> None:
         """Each file is judged alone, since a good one would hide a bad one, and then all as one."""
+        for file, day_first in sorted(self.date_orders):
+            if (file, not day_first) in self.date_orders:  # in two parts of a large file
+                raise InputError(f"{file}: its dates come in both orders. {STATE_THE_ORDER}")
         for parts in [*([part] for part in self.dropped), list(self.read)]:
             dropped: Counter[str] = sum((self.dropped.get(p, Counter()) for p in parts), Counter())
             kept = sum(self.read[part] for part in parts) - dropped.total()
