@@ -124,5 +124,7 @@ def test_a_job_refuses_a_run_that_other_code_started(project):
     done = subprocess.run(job, capture_output=True, text=True)
     assert done.returncode == 2
     assert "another version of Cohortline" in done.stderr
-    state.save("result", {})
+    state.save(
+        "result", {"version": 1, "run_id": "r", "promotion": {"promoted": True, "checks": []}}
+    )
     assert subprocess.run([word if word != "build" else "gate" for word in job]).returncode == 0

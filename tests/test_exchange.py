@@ -85,6 +85,12 @@ def test_a_damaged_or_mistaken_file_is_refused(home, project):
     assert not study.exists()
 
 
+def test_a_model_is_not_imported_into_a_study_of_another_question(home, project, simulated):
+    study = project.study(onset_study(simulated, outcome={"codes": "copd"}))
+    cause = {"onset": "another outcome", "notes": "of kind notes"}[home.settings["kind"]]
+    assert cause in project.refusal("import-model", home.folder / "model.zip", study)
+
+
 @pytest.mark.parametrize("file", sorted(ROOT.glob("conf/studies/*.yaml")), ids=lambda one: one.stem)
 def test_the_partners_study_asks_the_same_question(project, file):
     ours = load_study(file)

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from pipeline_lib.commands.tasks import NOTHING_TO_DO
+from pipeline_lib.commands.tasks import training_task
 from pipeline_lib.evaluation import gate
 from pipeline_lib.evaluation.assessment import Assessment, EvaluationSet
 from pipeline_lib.evaluation.clinical import risk_scores
@@ -144,7 +144,6 @@ def test_a_version_refused_for_its_date_is_judged_again_on_a_later_one(project, 
 
 def test_clearing_an_old_promote_changes_and_announces_nothing(project, study):
     state = RunState(Workspace(project.workspace), "january")
-    job = [sys.executable, ROOT / "jobs/train.py", "--workspace", project.workspace]
     state.start(study_from_dict(study), None)
     with open_engine("embedded", state.workspace) as engine:
         state.build(["p1"], engine)
@@ -152,9 +151,29 @@ def test_clearing_an_old_promote_changes_and_announces_nothing(project, study):
     retrain.prepare(), retrain.train("logistic"), retrain.evaluate(), retrain.register()
     with engine:
         retrain.gate(engine)
-    assert retrain.announce()
+
+    def take(*step):
+        subprocess.run([*step, "--workspace", project.workspace, "--run", "january"], check=True)
+        return state.load(f"outcome-{step[2]}")[0]
+
+    promote = [sys.executable, ROOT / "jobs/train.py", "promote"]
+    assert take(*promote) == "done"
     run(project, study | {"seed": 1})
-    with engine:
-        retrain.gate(engine)
-    assert subprocess.run([*job, "--run", "january", "promote"]).returncode == NOTHING_TO_DO
+    assert take(sys.executable, ROOT / "jobs/data.py", "gate", "--engine=embedded") == "done"
+    assert take(*promote) == "skipped"
     assert project.aliases("onset") == {"champion": 2}
+
+
+def test_a_refusal_can_fail_its_task(project, study):
+    result = run(project, study | {"promotion": {"floors": {"test/auroc": 0.99}}})
+    state = RunState(Workspace(project.workspace), "january")
+    state.start(study_from_dict(study), None)
+    state.save("result", result)
+    with pytest.raises(SystemExit, match="2"):
+        training_task(
+            ["promote", f"--workspace={project.workspace}", "--run=january", "--alert=yes"]
+        )
+    status, message, address = state.load("outcome-promote")
+    assert (
+        status == "refused" and "must be at least 0.99" in message and result["run_id"] in address
+    )

@@ -60,6 +60,7 @@ def test_from_too_early_through_interim_to_final(published):
     del expected["log_loss"]
     assert {name: final["metrics"][name] for name in expected} == pytest.approx(expected)
 
+    assert "has learnt from these outcomes" in final["words"][-1]
     run = published.mlflow.get_run(final["run_id"])
     assert run.info.run_id == interim["run_id"]
     assert run.data.metrics["final/auroc"] == final["metrics"]["auroc"]

@@ -126,7 +126,7 @@ def promote(state: RunState, options: Namespace) -> StepOutcome:
     if state.take("new-champion"):
         return StepOutcome("done", f"{words} The scoring DAG is told.", address)
     if result["alias"] == "champion":
-        words = f"Version {result['version']} is the champion already."
+        words = f"Version {result['version']} had been made the champion before."
     elif options.alert:
         return StepOutcome("refused", words, address)
     return StepOutcome("skipped", f"{words} The champion stays as it was.", address)

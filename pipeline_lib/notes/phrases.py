@@ -66,9 +66,11 @@ def _variants(text: str, words: list[str]) -> tuple[list[str], list[slice], list
     spans = []
     for start in range(0, len(words), step):
         stop = start
-        # A phrase ends at punctuation.
+        # A phrase ends at punctuation, and at a space, which may be the end of a section.
         while stop < min(start + WORDS * step, len(words)) and any(map(str.isalnum, words[stop])):
             stop += 1
+            if written[stop - 1].endswith(" "):
+                break
         spans += [slice(start, stop)] * (stop > start)
     gaps = [slice(0, 0), *spans]
     texts = [

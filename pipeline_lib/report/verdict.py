@@ -14,6 +14,8 @@ def with_verdict(page: str, version: int, decision: Mapping[str, Any] | None, is
     """Without `is_own`, the version was trained and judged at another site."""
 
     def filled(place: re.Match[str]) -> str:
+        if place["name"] == "version":  # for good, whereas a version may be judged again
+            return str(version)
         facts = {"version": version, "decision": decision, "is_own": is_own}
         text = render("report/templates/verdict.html", place=place["name"], **facts).strip()
         return f"<!--{place['name']}-->{text}<!--/{place['name']}-->"

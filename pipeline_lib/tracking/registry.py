@@ -21,6 +21,7 @@ from pipeline_lib.tracking.tracker import PROMOTION, Tracker
 CHAMPION, CHALLENGER = "champion", "challenger"
 FINGERPRINT = "cohortline.fingerprint"
 AS_OF = "cohortline.as_of"
+RECORDS_TO = "cohortline.records_to"  # the last month of those that it was trained on
 STUDY_RUN = "cohortline.study_run"
 # On a version: the champion that it took over from, which is where `rollback` goes.
 SUCCEEDED = "cohortline.succeeded"

@@ -40,6 +40,7 @@ from pipeline_lib.workflow.registered import RegisteredModel, require_the_same_k
 FORMAT_VERSION = 1
 MANIFEST, PREDICTOR = "cohortline.json", "predictor"
 MAX_BYTES = 4 << 30  # unpacked
+_IMPORTED = "imported-"  # before its fingerprint, so that no retrain takes it for its own
 Contents = Literal["model", "results"]
 _WRITTEN_BY = {"model": "cohortline export-model", "results": "cohortline evaluate --out"}
 
@@ -109,25 +110,34 @@ def import_model(file: AnyPath, study_file: Path, workspace: Workspace) -> dict[
         if is_new := not study_file.exists():
             write(study_file, _starter(predictor.study).encode())
         require_the_same_kind(study := load_study(study_file), predictor.study)
-        registry = Registry(tracker := Tracker(workspace, study.name))
-        key = f"imported-{manifest['model']}"
-        if not (version := registry.trained_on(key)):
-            with tracker.active_run(tracker.start(f"import of {file.name}", {})) as run_id:
-                tags = {FINGERPRINT: key, ORIGIN: manifest["model"], STUDY_RUN: run_id}
-                tags |= {"model": predictor.name} | (
-                    {AS_OF: day} if (day := manifest["as_of"]) else {}
-                )
-                if decision := manifest["promotion"]:
-                    tracker.client.log_dict(run_id, decision, PROMOTION)
-                    tags[DECISION] = "judged at another site"
-                version = registry.register(folder / PREDICTOR, run_id, tags, {})
-                registry.set_alias(CHALLENGER, int(version.version))
-                source = f"Imported from {file.name}. It is version {manifest['version']} of "
-                source += f"{predictor.study.name} at the site that trained it."
-                words = in_markdown(source), descriptions.question(predictor.study)
-                descriptions.describe_version(registry, int(version.version), run_id, *words)
-                descriptions.describe_study(registry, study)
+        if difference := predictor.study.other_question(study):
+            raise InputError(
+                f"Beside {study_file}, the model predicts {difference}. Name a new study file."
+            )
+        registry = Registry(Tracker(workspace, study.name))
+        version = registry.trained_on(_IMPORTED + manifest["model"])
+        version = version or _register(registry, predictor.study, manifest, folder, file.name)
+        descriptions.describe_study(registry, study)
     return {"name": study.name, "version": int(version.version), "wrote_study": is_new}
+
+
+def _register(
+    registry: Registry, trained: BaseStudy, manifest: dict[str, Any], folder: Path, source: str
+) -> ModelVersion:
+    tracker, identity = registry.tracker, manifest["model"]
+    with tracker.active_run(tracker.start(f"import of {source}", {})) as run_id:
+        tags = {FINGERPRINT: _IMPORTED + identity, ORIGIN: identity, STUDY_RUN: run_id}
+        if manifest["as_of"]:
+            tags[AS_OF] = manifest["as_of"]
+        if manifest["promotion"]:
+            tracker.client.log_dict(run_id, manifest["promotion"], PROMOTION)
+            tags[DECISION] = "judged at another site"
+        version = registry.register(folder / PREDICTOR, run_id, tags, {})
+        registry.set_alias(CHALLENGER, number := int(version.version))
+        origin = f"It is version {manifest['version']} of {trained.name} where it was trained."
+        words = in_markdown(f"Imported from {source}. {origin}"), descriptions.question(trained)
+        descriptions.describe_version(registry, number, run_id, *words)
+    return version
 
 
 def _starter(trained: BaseStudy) -> str:

@@ -27,7 +27,7 @@ from pipeline_lib.sources.ingest.stage import ingest
 from pipeline_lib.study.base import limits_in_words
 from pipeline_lib.text import in_markdown
 from pipeline_lib.tracking import descriptions
-from pipeline_lib.tracking.registry import STUDY_RUN
+from pipeline_lib.tracking.registry import RECORDS_TO, STUDY_RUN
 from pipeline_lib.tracking.tracker import Tracker
 from pipeline_lib.workflow.build import require_population
 from pipeline_lib.workflow.registered import RegisteredModel, registered_model
@@ -135,6 +135,9 @@ class _FollowUp:
         result["metrics"] = masked_metrics(metrics, found.facts)
         result["alerts"] = list(self._alerts(found, draws))
         result["words"] = [found.progress, *_in_words(model, result)]
+        is_backdated = batch.period[:7] < model.entry.tags.get(RECORDS_TO, "")
+        if is_backdated and self.population in self.study.with_role("development"):
+            result["words"].append("The model has learnt from these outcomes, so this flatters it.")
         return result | {"run_id": self._log(batch, result, _contents(tables) * found.is_final)}
 
     def _alerts(self, found: Outcomes, draws: Resamples) -> Iterator[str]:

@@ -23,7 +23,14 @@ from pipeline_lib.study.models import ENSEMBLE, ModelSettings
 from pipeline_lib.text import in_markdown
 from pipeline_lib.tracking import descriptions
 from pipeline_lib.tracking.monitor import RunMonitor
-from pipeline_lib.tracking.registry import AS_OF, CHAMPION, FINGERPRINT, STUDY_RUN, Registry
+from pipeline_lib.tracking.registry import (
+    AS_OF,
+    CHAMPION,
+    FINGERPRINT,
+    RECORDS_TO,
+    STUDY_RUN,
+    Registry,
+)
 from pipeline_lib.tracking.tracker import DESCRIPTION, LOCK, PARENT, REPORT, RESULT, Tracker
 from pipeline_lib.training.plugins import plugin_fingerprint
 from pipeline_lib.workflow import promotion
@@ -212,6 +219,9 @@ class Retrain:
             self.fitting.package(best, scratch / "predictor")
             tags = {FINGERPRINT: self.fingerprint, STUDY_RUN: self.run_id, "model": best}
             tags[AS_OF] = str(self.state.day)
+            table = self.state.tables[self.study.development][self.study.SPLIT_TABLE]
+            if months := table.summary["months"]:
+                tags[RECORDS_TO] = months[-1]
             run_id = self.state.load(f"trained-{best}")["run_id"]
             metrics = json.loads(self.tracker.read_artifact(self.run_id, RESULT))["metrics"][best]
             version = self.registry.register(scratch / "predictor", run_id, tags, metrics)

@@ -144,8 +144,8 @@ def test_a_retrain_is_judged_and_scores_as_on_one_machine(
     run_dags(local.folder / "worker", platform.programs, environment, deployment, study)
 
     client = MlflowClient(mlflow_server.uri, mlflow_server.uri)
-    decision = json.loads(client.get_model_version(name, "2").tags["cohortline.promotion"])
-    assert any("against the champion's" in check["reason"] for check in decision["checks"])
+    run = client.get_run(client.get_model_version(name, "2").tags["cohortline.study_run"])
+    assert "against the champion's" in run.data.tags["promotion_reasons"]
     [scores] = (as_path(workspace) / f"scores/{name}/{population}").iterdir()
     expected = local.folder / "expected.parquet"
     options = ["--population", population, "--as-of", AS_OF, "--out", expected]

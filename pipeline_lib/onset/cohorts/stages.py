@@ -157,12 +157,13 @@ class _Stages(IngestedPopulation):
     def case_control(self) -> dict[str, Table]:
         coverage = self.coverage
         fault = coverage.fault(coverage.start, coverage.end + DAY, "The case-control design")
+        span = {"first_day": coverage.start, "last_day": coverage.last_plausible}
         return self._cohort_and_features(
             lambda _: [
                 designs.case_control(self.records.where(one), self.study, coverage)
                 for one in self.buckets(1)
             ],
-            {"first_day": coverage.start, "last_day": coverage.last_plausible, "uncovered": fault},
+            span | {"months": coverage.months, "uncovered": fault},
             self.study.gap,
         )
 
