@@ -77,7 +77,8 @@ def settings_for(deployment, launcher, job):
         "from pipeline_lib.runtime import deployment, launchers\n"
         f"settings = deployment.load_deployment({str(deployment)!r})\n"
         "worker = launchers.WorkerLauncher(settings, Path())\n"
-        f"print(json.dumps(launchers.{launcher}(worker).settings('t', launchers.Job(*{job!r}))))"
+        f"job = launchers.Job(*{job!r}, study='')\n"
+        f"print(json.dumps(launchers.{launcher}(worker).settings('t', job)))"
     )
     environment = os.environ | {"AIRFLOW_HOME": str(deployment.parent)}
     output = subprocess.check_output([sys.executable, "-c", code], env=environment)

@@ -106,7 +106,7 @@ def test_no_table_is_cut_off_on_paper_and_no_section_is_empty(trained, browser, 
     page = opened(browser, getattr(trained, kind)["report"], A4_PIXELS)
     page.emulate_media(media="print")
     assert page.locator("html").evaluate(TOO_WIDE) == []
-    assert page.locator("h2 + a + h2, h3 + h3").count() == 0
+    assert page.locator("h2 + input + h2, h3 + h3").count() == 0
     assert min(table.locator("tr").count() for table in page.locator("table").all()) > 1
     expect(page.locator(".verdict")).to_have_css("print-color-adjust", "exact")
     cells = page.locator(".heatmap td + td").all_inner_texts()

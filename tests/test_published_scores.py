@@ -36,7 +36,9 @@ def follow(project, *options, study=None, population="p1"):
 def cohort_metrics(project, settings, scores, keys):
     """From the cohort that training builds, which has its own tests."""
     external = settings["populations"]["p1"] | {"role": "external"}
-    study = project.study(settings | {"populations": {"p1": external}}, "cohort.yaml")
+    study = project.study(
+        settings | {"populations": {"p1": external}, "imported": True}, "cohort.yaml"
+    )
     tables = project.json("build", study)["onset"]["p1"]
     cohort = pd.read_parquet(tables["cohort"]).merge(scores[[*keys, "risk"]])
     return cohort, risk_scores(

@@ -28,8 +28,6 @@ def check(options: Namespace) -> Output:
     question = next(iter(found.values())).get("question", [])
     lines = [textwrap.fill(" ".join(question), 100), ""] if question else []
     lines += [line for name in found for line in _described(study, name, found[name])]
-    if not study.with_role("development"):
-        lines.append("No population has `role: development`, so it needs an imported model.")
     text = "\n".join(lines)
     if problems := certain_problems(found):
         print(text)

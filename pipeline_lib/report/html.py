@@ -68,14 +68,23 @@ def render(template: str, **context: Any) -> str:
 
 
 def render_page(template: str, title: str, **context: Any) -> bytes:
-    body = _with_contents(render(template, title=title, **context))
+    body = render(template, title=title, **context)
+    body = _with_contents(body) if "<nav>" in body else body
     parts = {"body": Markup(body), "font": Markup(font_face(body))}
     return render("report/templates/page.html", title=title, **parts).encode()
 
 
 def _with_contents(body: str) -> str:
-    """Fills an empty `nav` with a link to each section."""
-    titles = _HEADING.findall(body)
-    links = " ".join(f'<a href="#part{at}">{title}</a>' for at, title in enumerate(titles))
-    body = _HEADING.sub(lambda one: f'<a id="part{titles.index(one[1])}"></a>{one[0]}', body)
+    """Fills an empty `nav` with a link to each section.
+
+    MLflow's frame follows no link within the page. But a label focuses its field, which is then
+    scrolled to, and that needs no script.
+    """
+    places = {title: f"part{at}" for at, title in enumerate(_HEADING.findall(body))}
+    links = " ".join(
+        f'<a href="#{place}"><label for="{place}">{title}</label></a>'
+        for title, place in places.items()
+    )
+    field = '<input class="anchor" id="{}" tabindex="-1" aria-hidden="true" readonly>'
+    body = _HEADING.sub(lambda heading: field.format(places[heading[1]]) + heading[0], body)
     return body.replace("<nav></nav>", f"<nav><b>Contents</b> {links}</nav>")

@@ -149,6 +149,7 @@ class BaseStudy(Settings):
     name: Name
     kind: str
     description: str = ""
+    imported: bool = False  # its model comes from another site, so it needs nothing to train on
     populations: Mapping[Name, Population]
     split: Split = Split()
     seed: Seed = 0
@@ -170,7 +171,7 @@ class BaseStudy(Settings):
 
     @model_validator(mode="after")
     def _check_populations(self) -> Self:
-        if len(self.with_role("development")) > 1:
+        if len(self.with_role("development")) not in ((0, 1) if self.imported else (1,)):
             raise ValueError("exactly one population must have `role: development`")
         if not self.populations:
             raise ValueError("list at least one population")

@@ -143,7 +143,7 @@ def _register(
 def _starter(trained: BaseStudy) -> str:
     keys = trained.model_dump(include={"name", "kind", "description"}, exclude_defaults=True)
     text = yaml.safe_dump(
-        keys | trained.at_another_site(),
+        keys | {"imported": True} | trained.at_another_site(),
         allow_unicode=True,
         sort_keys=False,
         default_flow_style=None,
