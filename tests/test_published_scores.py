@@ -62,6 +62,8 @@ def test_from_too_early_through_interim_to_final(published):
     del expected["log_loss"]
     assert {name: final["metrics"][name] for name in expected} == pytest.approx(expected)
 
+    ratio = final["cases_had_none_been_lost"] / final["expected_cases"]
+    assert ratio == pytest.approx(final["metrics"]["observed_expected"], abs=0.03)
     assert "has learnt from these outcomes" in final["words"][-1]
     run = published.mlflow.get_run(final["run_id"])
     assert run.info.run_id == interim["run_id"]

@@ -151,8 +151,10 @@ def _further_figures(
         windows = map(study.windows.horizon, days.tolist())
         elapsed = [(so_far + DAY - first) / (last + DAY - first) for first, last in windows]
         risks = 1 - (1 - risks) ** np.clip(elapsed, 0, 1)[of_row]
-    figures = {"expected_cases": round(float(risks @ counts))}
+    figures: dict[str, Any] = {"expected_cases": round(float(risks @ counts))}
     if (cases := scores.labels.sum()) > SMALL_COUNT:
+        if len(people) - cases > SMALL_COUNT and not scores.weights.all():
+            figures["cases_had_none_been_lost"] = round(float(scores.weights @ scores.labels))
         inside, ppv, sensitivity = in_top(scores, 0.1, counts)
         if not is_small_count(inside) and not is_small_count(cases - inside):
             return figures | {

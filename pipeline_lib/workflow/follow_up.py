@@ -181,10 +181,12 @@ def _contents(tables: dict[AnyPath, Table]) -> str:
 
 def _in_words(model: RegisteredModel, result: Result) -> Iterator[str]:
     names, size = model.predictor.study.SUMMARY, size_in_words(result)
+    so_far = " so far" * (result["status"] == "interim")
+    if cases := result.get("cases_had_none_been_lost"):
+        size += f", or about {cases:,} had nobody been lost"
+    yield f"There are{so_far} {size}."
     if "expected_cases" in result:
-        rough = "about " * (result["status"] == "interim")
-        size += f", where the risks foretold {rough}{result['expected_cases']:,}"
-    yield f"{size}{' so far' * (result['status'] == 'interim')}."
+        yield f"The risks foretold{so_far and ' about'} {result['expected_cases']:,}{so_far}."
     yield f"It has {descriptions.figures(result['metrics'], names)}."
     if run_id := model.entry.tags.get(STUDY_RUN):
         logged = model.tracker.client.get_run(run_id).data.metrics

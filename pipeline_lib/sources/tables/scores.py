@@ -6,6 +6,7 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline_lib.errors import InputError
 from pipeline_lib.readers.columns import ColumnSpec
 from pipeline_lib.readers.reader import Rows
 from pipeline_lib.readers.values import as_text, map_distinct, to_mask
@@ -41,7 +42,8 @@ def _source(
 
 
 def _raw(rows: Rows) -> pa.Table:
-    return rows.table(**{name: rows[name] for name in rows.cells})
+    # The order of day and month is settled from the columns that end in "date".
+    return rows.table(**{name.replace("as_of", "as_of_date"): rows[name] for name in rows.cells})
 
 
 def _text(cells: pa.Array) -> pa.Array:
@@ -51,7 +53,8 @@ def _text(cells: pa.Array) -> pa.Array:
 
 def _versions(validator: RowValidator) -> pa.Array:
     def number(text: str) -> int | None:
-        return int(text) if text.isdecimal() and len(text) < 9 else None
+        digits = text.removesuffix(".0")
+        return int(digits) if digits.isdecimal() and len(digits) < 9 else None
 
     versions = map_distinct(validator["model_version"], number, pa.int32())
     validator.drop(to_mask(versions.is_null()), "no model_version")
@@ -66,7 +69,13 @@ def _risk(text: str) -> float | None:
 
 
 def _clean_risks(validator: RowValidator) -> pa.Table:
-    as_of, own = validator.date("as_of"), validator.date("index_date", required=False)
+    try:
+        as_of, own = validator.date("as_of_date"), validator.date("index_date", required=False)
+    except InputError:
+        raise InputError(
+            "its dates do not say whether the day or the month comes first. Name the file as "
+            "`score` wrote it, or save it as .xlsx."
+        ) from None
     risks = map_distinct(validator["risk"], _risk, pa.float64())
     validator.drop(to_mask(risks.is_null()), "a risk that is no number from 0 to 1")
     return validator.table(
