@@ -14,6 +14,7 @@ from airflow.sdk import (
     CronTriggerTimetable,
     Param,
     chain,
+    cross_downstream,
     task,
 )
 
@@ -65,9 +66,9 @@ class StudyDags:
     def start(self) -> BaseOperator:
         return self.step("start", study=str(self.path), as_of=AS_OF, parameters=PARAMETERS)
 
-    def data_steps(self, name: str, populations: list[str]) -> list[BaseOperator]:
+    def data_steps(self, name: str, populations: list[str], **operator: Any) -> list[BaseOperator]:
         job = partial(self.job, name, "data.py", engine=DEPLOYMENT.engine)
-        return [DATA.task(f"{name}_{one}", job(population=one)) for one in populations]
+        return [DATA.task(f"{name}_{one}", job(population=one), **operator) for one in populations]
 
     def catalog(self, name: str, after: list[BaseOperator]) -> None:
         """Beside the other tasks, so that a fault in the catalog holds up no model."""
@@ -130,10 +131,11 @@ class StudyDags:
         study, champion, clock = self.study, self.champion, timetable(self.study.schedule.score)
         schedule = AssetOrTimeSchedule(timetable=clock, assets=champion) if clock else [champion]
         with self.new_dag("score", schedule) as dag:
-            pin, jobs = self.step("pin"), self.data_steps("score", study.scored_populations)
-            chain(self.start(), pin, jobs, self.step("confirm"))
-            # Beside the scoring, so that neither holds up the other.
-            pin.set_downstream(self.data_steps("follow_up", study.followed_populations))
+            jobs = self.data_steps("score", study.scored_populations)
+            chain(self.start(), self.step("pin"), jobs, self.step("confirm"))
+            # After the scoring, which may replace a file that it reads, but also if that failed.
+            followed = study.followed_populations
+            cross_downstream(jobs, self.data_steps("follow_up", followed, trigger_rule="all_done"))
             self.catalog("catalog_scores", jobs)
         return dag
 

@@ -1,12 +1,14 @@
 """`follow-up`: how scores that were published really did."""
 
 import json
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
 
 from pipeline_lib.evaluation.clinical import risk_scores
-from tests.helpers import Project, notes_study, onset_study
+from tests.helpers import Project, notes_study, onset_study, require_java
 
 DAY = "2017-04-01"
 
@@ -92,6 +94,23 @@ def test_any_file_that_score_wrote_gives_the_same_result(published, suffix):
     published.json("score", published.file, "--population", "p1", "--as-of", DAY, "--out", out)
     ours, theirs = (follow(published, "--scores", f)["batches"][0] for f in (out, published.scores))
     assert ours["metrics"] == pytest.approx(theirs["metrics"])
+
+
+def test_apache_spark_gives_the_same_list_and_the_same_result(published):
+    require_java()
+    code = (
+        "import cohortline, json, sys\n"
+        "study = cohortline.load(*sys.argv[1:4])\n"
+        "top, [batch] = study.score('p2', top=9), study.follow_up(scores=sys.argv[4])['batches']\n"
+        "median = study.explain(top.patient_id[0], 'p2')['median_risk']\n"
+        "print(json.dumps([list(top.reasons), batch['metrics'] | {'median': median}]))"
+    )
+    command = [sys.executable, "-c", code, published.file, published.workspace]
+    ours, sparks = (
+        json.loads(subprocess.check_output([*command, engine, published.scores]).splitlines()[-1])
+        for engine in ("embedded", "spark")
+    )
+    assert ours[0] == sparks[0] and ours[1] == pytest.approx(sparks[1])
 
 
 def test_what_would_give_wrong_figures_is_refused(published, simulated):

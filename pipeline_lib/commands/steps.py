@@ -162,6 +162,8 @@ def score(state: RunState, options: Namespace) -> StepOutcome:
 def follow_up(state: RunState, options: Namespace) -> StepOutcome:
     from pipeline_lib.workflow import follow_up as following
 
+    if not state.has("version"):
+        return StepOutcome("skipped", "This run failed before it had a model. See its red task.")
     with _engine(state, options) as engine:
         result = following.follow_up(state.study, options.population, [], engine, state.as_of)
     # The link leads to an alert if there is one, and otherwise to the latest batch.
