@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.runtime.fingerprints import fingerprint
-from pipeline_lib.runtime.storage import read_json, write_json
+from pipeline_lib.runtime.storage import children, read_json, write_json
 from pipeline_lib.runtime.workspace import Workspace
 
 
@@ -47,3 +47,7 @@ class RunFolder:
         value = self.load(name) if self.has(name) else None
         (self.folder / f"{name}.json").unlink(missing_ok=True)
         return value
+
+    def has_failure(self) -> bool:
+        notes = (file for file in children(self.folder) if file.name.startswith("outcome-"))
+        return any(StepOutcome(*read_json(file)).status in ("refused", "failed") for file in notes)

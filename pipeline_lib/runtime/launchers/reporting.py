@@ -60,6 +60,7 @@ class ReportedStep(BaseOperator):
     def execute(self, context: Any) -> Any:
         with self._folder(context) as run:
             earlier = run.take(self._outcome_name)
+            self.address = run.load("address") if run.has("address") else ""
             if self.reporting["step"] != "start" and run.has("plan"):
                 self.log.info("This run is as of %s.", run.load("plan")["as_of"])
                 self._give_way(run, context, bool(earlier) and earlier[0] in ("done", "skipped"))
@@ -94,12 +95,12 @@ class ReportedStep(BaseOperator):
         is_mended = plan.get("study_fingerprint") != self.reporting["study"]
         is_known = subject in [None, *plan["study"]["models"], *plan["study"]["populations"]]
         had_failed = context["ti"].try_number > 1 and not had_ended_well
-        if is_mended and (had_failed or not is_known):
+        # The task that failed may be another, which the mending has removed.
+        if is_mended and (had_failed or not is_known or run.has_failure()):
             successor = f"mended_{fingerprint(context['run_id'], self.reporting['study'])}"
             trigger(self.dag_id, successor, {"as_of": plan["as_of"]})
             run.save("successor", successor)
         if run.has("successor"):
-            self.address = run.load("address")
             reason = (
                 f"The study has changed since this run began, so the run {run.load('successor')} "
                 f"takes its place, as of {plan['as_of']} too."
