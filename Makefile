@@ -52,5 +52,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/dev-installed: pyproject.toml requirements.txt constraints.txt | $(BIN)/python
-	$(INSTALL) ".[spark,airflow,aws,jieba,postgres,dev]"
+	$(INSTALL) ".[spark,airflow,aws,jieba,transformer,postgres,dev]"
 	@touch $@ .venv/base-installed

@@ -176,6 +176,11 @@ def broken_dag(name: str, problem: str) -> DAG:
 
 
 studies, problems = read_studies(DEPLOYMENT.studies)
-dags = [dag for path, study in studies.items() for dag in StudyDags(path, study).all()]
+dags: list[DAG] = []
+for path, study in studies.items():
+    try:
+        dags += StudyDags(path, study).all()
+    except Exception as error:  # which must not hide the other studies
+        problems[path.name] = f"{path}: {error}"
 dags += [broken_dag(name, problem) for name, problem in problems.items()]
 globals().update({dag.dag_id: dag for dag in dags})

@@ -172,6 +172,7 @@ ONSET_NETWORKS = {
 }
 NOTES_NETWORKS = {
     "cnn": lambda: TextCnn([VECTORS], 2, [1, 3], 10, 0),
+    "summing_cnn": lambda: TextCnn([VECTORS], 2, [1, 3], 10, 0, sums=6),
     "cnn_gru": lambda: SequenceNetwork(VECTORS, 2, 1, "gru", 1, 3, 10, 6, 0),
     "lstm": lambda: SequenceNetwork(VECTORS, 2, 0, "lstm", 2, 3, 10, 6, 0),
 }

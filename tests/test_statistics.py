@@ -9,12 +9,16 @@ from scipy.special import expit
 from sklearn import metrics as sklearns
 
 from pipeline_lib.evaluation import clinical
+from pipeline_lib.evaluation.abstention import least_confidence, least_confidences
 from pipeline_lib.evaluation.bootstrap import resample
-from pipeline_lib.evaluation.metrics import LabelScores, RiskScores
+from pipeline_lib.evaluation.label_scores import LabelScores, LabelSetScores
+from pipeline_lib.evaluation.metrics import RiskScores
 from pipeline_lib.evaluation.risk_bands import risk_bands
+from pipeline_lib.notes.features.readings import characters_of
 from pipeline_lib.notes.models.ngram import count_ngrams, ngrams
 from pipeline_lib.training.calibration import calibrate
 from pipeline_lib.training.examples import Examples, make_folds
+from pipeline_lib.training.label_sets import given as labels_given
 from pipeline_lib.training.learner import two_columns
 
 
@@ -91,7 +95,8 @@ def test_ngram_counts_are_those_of_plain_slicing(texts):
     sliced = [[t[i : i + n] for n in (1, 2, 3) for i in range(len(t) - n + 1)] for t in texts]
     vocabulary = {gram for grams in sliced for gram in grams}
     expected = sorted([grams.count(gram) for grams in sliced] for gram in vocabulary)
-    counts = count_ngrams(pa.array(texts), np.unique(ngrams(pa.array(texts))[1]))
+    characters = characters_of(pa.array(texts))
+    counts = count_ngrams(characters, np.unique(ngrams(characters)[1]))
     assert sorted(counts.toarray().T.tolist()) == expected
 
 
@@ -204,3 +209,27 @@ def test_calibration_bands_reach_the_highest_risks_and_their_intervals_hold_the_
         assert bands[0].start == 0 and bands[-1].to >= risks.max() and bands[-1].predicted > 0.5
         held += [band.interval[0] < band.predicted < band.interval[1] for band in bands]
     assert np.mean(held) == pytest.approx(0.95, abs=0.03)
+
+
+@given(st.integers(0, 1000))
+def test_metrics_of_several_labels_are_scikit_learns(seed):
+    rng = np.random.default_rng(seed)
+    truth, probabilities = rng.random((30, 5)) < 0.4, rng.random((30, 4)) ** 3
+    truth[0], weights = True, np.append(1, rng.integers(3, size=29)).astype(float)
+    ours = LabelSetScores(np.where(truth, np.arange(5), -1), probabilities).weighted(weights)
+    guesses = np.pad(labels_given(probabilities), [(0, 0), (0, 1)])  # the last is never given
+    for average in ("micro", "macro", "weighted"):
+        theirs = sklearns.f1_score(truth, guesses, average=average, sample_weight=weights)
+        assert ours[f"{average}_f1"] == pytest.approx(theirs)
+    exact = sklearns.accuracy_score(truth, guesses, sample_weight=weights)
+    assert ours["exact_match"] == pytest.approx(exact)
+
+
+def test_a_threshold_holds_its_precision_on_new_answers():
+    rng, reached = np.random.default_rng(0), []
+    for _ in range(100):
+        confidence = rng.random(1000)
+        fitted = least_confidences(confidence, rng.random(1000) < confidence)
+        reached.append((1 + least_confidence(fitted, 0.85)) / 2)
+    assert np.mean(np.array(reached) >= 0.85) > 0.9 and np.median(reached) < 0.9
+    assert least_confidence(least_confidences(np.ones(5), np.ones(5, bool)), 0.9) == np.inf

@@ -34,7 +34,7 @@ def import_model(options: Namespace) -> Output:
 def import_results(options: Namespace) -> Output:
     study = load_study(options.study)
     result = exchange.import_results(study, as_path(options.file), Workspace(options.workspace))
-    return result, leaderboard(result, study.HEADLINE)
+    return result, leaderboard(result, study.metric_names.headline)
 
 
 COMMANDS = {

@@ -25,7 +25,7 @@ def run(options: Namespace) -> Output:
     version, alias = result["version"], result["alias"]
     lines = [
         f"{study.name}: {study.description}" if study.description else study.name,
-        leaderboard(result, study.HEADLINE),
+        leaderboard(result, study.metric_names.headline),
         f"Best by held-out {study.select_by}: {result['best']}. "
         f"It is version {version}" + (f", the {alias}." if alias else "."),
         *(f"  {reason}" for reason in reasons(result["promotion"])),
@@ -45,7 +45,7 @@ def evaluate(options: Namespace) -> Output:
             study, options.population, options.model, engine, options.as_of, out
         )
     written = f"\nWrote the masked results to {out}" if out else ""
-    return metrics, leaderboard(result, study.HEADLINE) + written
+    return metrics, leaderboard(result, study.metric_names.headline) + written
 
 
 def score(options: Namespace) -> Output:

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit, logit
@@ -13,7 +13,7 @@ Metrics = dict[str, float | None]
 LOWER_IS_BETTER = {"log_loss", "brier"}
 # A feature or a phrase that moves the log odds by less is noise, and is offered as no reason.
 MIN_EFFECT = math.log(1.2)
-_TINY = 1e-12
+TINY = 1e-12
 
 
 class Scores(ABC):
@@ -39,22 +39,26 @@ class Scores(ABC):
     def chance(self) -> tuple[str, float]:
         """A metric, and what a model that knows nothing scores on it."""
 
+    def thresholds(self) -> dict[str, Any]:
+        """What a model keeps of its held-out scores, beside its calibration."""
+        return {}
+
+    def _log_loss(self) -> float:
+        known = np.flatnonzero(self.labels < self.probabilities.shape[1])
+        losses = -np.log(self.probabilities[known, self.labels[known]].clip(TINY))
+        return losses @ self.weights[known] / self.weights[known].sum()
+
     def metrics(self) -> Metrics:
         """One that the data cannot support is None: not estimable."""
-        known = np.flatnonzero(self.labels < self.probabilities.shape[1])
-        losses = -np.log(self.probabilities[known, self.labels[known]].clip(_TINY))
         with np.errstate(divide="ignore", invalid="ignore"):
-            values = {
-                **self.weighted(self.weights),
-                "log_loss": losses @ self.weights[known] / self.weights[known].sum(),
-            }
+            values = {**self.weighted(self.weights), "log_loss": self._log_loss()}
         return {
             name: float(value) if math.isfinite(value) else None for name, value in values.items()
         }
 
 
 def log_odds(risks: np.ndarray) -> np.ndarray:
-    return logit(risks.clip(_TINY, 1 - _TINY))
+    return logit(risks.clip(TINY, 1 - TINY))
 
 
 def logistic_line(
@@ -121,48 +125,4 @@ class RiskScores(Scores):
             # For a resample this is one Newton step from the full sample's fit.
             "calibration_slope": self._slope + slope_shift,
             "observed_expected": observed / expected,
-        }
-
-
-class LabelScores(Scores):
-    """Averages are over the labels that occur. A label that training never saw counts as missed."""
-
-    def chance(self) -> tuple[str, float]:
-        return "accuracy", int(np.bincount(self.labels, minlength=1).max()) / max(
-            len(self.labels), 1
-        )
-
-    @cached_property
-    def ranking(self) -> np.ndarray:
-        return np.argsort(-self.probabilities, axis=1, kind="stable")[:, :3]
-
-    @cached_property
-    def _in_top_3(self) -> np.ndarray:
-        return (self.ranking == self.labels[:, None]).any(axis=1)
-
-    def by_class(self, weights: np.ndarray) -> dict[str, np.ndarray]:
-        size = max(self.probabilities.shape[1], self.labels.max(initial=0) + 1)
-        guesses = self.ranking[:, 0]
-        support, guessed = (np.bincount(some, weights, size) for some in (self.labels, guesses))
-        hits = np.bincount(guesses, weights * (guesses == self.labels), size)
-        return {
-            "support": support,
-            "precision": hits / guessed.clip(_TINY),
-            "recall": hits / support.clip(_TINY),
-            "f1": 2 * hits / (support + guessed).clip(_TINY),
-        }
-
-    def weighted(self, weights: np.ndarray) -> Mapping[str, float]:
-        each = self.by_class(weights)
-        support = each.pop("support")
-        schemes = {
-            "macro": (support > 0) / np.sum(support > 0),
-            "weighted": support / support.sum(),
-        }
-        return {
-            "accuracy": each["recall"] @ schemes["weighted"],
-            **{
-                f"{s}_{name}": each[name] @ shares for s, shares in schemes.items() for name in each
-            },
-            "top3_accuracy": weights @ self._in_top_3 / support.sum(),
         }

@@ -1,7 +1,7 @@
 """The vocabulary, and whatever else is fitted on `train` before any model is."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Generic
+from typing import Generic
 
 import numpy as np
 from scipy import sparse
@@ -14,8 +14,11 @@ from pipeline_lib.training.examples import InputsT
 
 
 class Encoder(ABC, Generic[InputsT]):
-    SCORES: ClassVar[type[Scores]]  # how probabilities of its classes are measured
     classes: list[str]
+
+    @abstractmethod
+    def scores(self, labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> Scores:
+        """How probabilities of its classes are measured."""
 
     @abstractmethod
     def save(self, folder: AnyPath) -> None: ...

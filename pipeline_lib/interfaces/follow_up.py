@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from pipeline_lib.evaluation.metrics import Scores
+from pipeline_lib.interfaces.encoder import Encoder
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath
 from pipeline_lib.runtime.tables import Summary, Table
@@ -46,6 +47,7 @@ class FollowUp(ABC):
     def outcomes(
         self,
         trained: BaseStudy,
+        encoder: Encoder,
         population: str,
         batch: Batch,
         published: Sequence[Table],

@@ -14,6 +14,7 @@ from pipeline_lib.notes.corpus.dictionary import read_terms
 from pipeline_lib.notes.corpus.leaks import (
     MAX_SHARE_NAMED,
     label_problems,
+    labels_among,
     leak_problem,
     share_naming_their_label,
 )
@@ -35,16 +36,16 @@ class NotesBuilder(Builder):
     study: NotesStudy
 
     def sources(self, population: str) -> list[Source]:
-        return [records_source(self.study.populations[population])]
+        return [records_source(self.study.populations[population], self.study.labels.several)]
 
     def profile_source(
         self, population: str, sources: Mapping[str, CleanedSource], whole: bool
     ) -> Summary:
         records = sources["records"].outputs[KEPT].to_table()
-        labels, named = value_counts(records["label"]), share_naming_their_label(records)
+        cells, named = value_counts(records["label"]), share_naming_their_label(records)
         return ({"warning": leak_problem(named)} if named > MAX_SHARE_NAMED else {}) | {
-            "problems": label_problems(self.study, population, labels),
-            "labels": len(labels),
+            "problems": label_problems(self.study, population, cells),
+            "labels": len(labels_among(self.study, population, cells)),
             "unlabelled": records["label"].null_count,
             "median_characters": int(np.median(pc.utf8_length(records["text"]))),
             "dictionary_terms": len(read_terms(self.study.dictionary.files or [])),

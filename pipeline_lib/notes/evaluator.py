@@ -16,11 +16,11 @@ from pipeline_lib.notes.corpus.leaks import (
 from pipeline_lib.notes.features.examples import (
     SEEN,
     in_development,
-    patients_of,
     read_corpus,
     read_records,
     to_examples,
 )
+from pipeline_lib.notes.features.labels import patients_of, with_only
 from pipeline_lib.notes.predictor import NotesPredictor
 from pipeline_lib.readers.values import to_mask
 from pipeline_lib.runtime.engines import Engine
@@ -43,12 +43,15 @@ class NotesEvaluator(Evaluator):
             return EvaluationSet(examples, corpus, {"rows": len(examples)} | named | facts)
 
         key, facts = study.evaluation_key(population), {}
-        corpus = read_corpus(tables, study.populations[population], ["test", "external"])
+        reader = encoder.label_reader(study.populations[population])
+        corpus = read_corpus(tables, ["test", "external"], reader)
         corpus = corpus.filter(pc.field("label").is_valid())
         if study.labels.restricted:
-            chosen = corpus.filter(pc.field("label").isin(encoder.labels))
+            chosen = with_only(corpus, encoder.labels, encoder.several)
             corpus, facts["other_labels_left_out"] = chosen, len(corpus) - len(chosen)
-        if key == "test" or not (theirs := if_at_hand(development, study.shares_ids(population))):
+        # Only a site that has imported the model has no development records to leave out.
+        is_required = bool(study.with_role("development"))
+        if key == "test" or not (theirs := if_at_hand(development, is_required)):
             return {key: as_set(corpus, **facts)}
         known = read_records(theirs["corpus"], ["id", "patient", "text", "split"])
         overlap = in_development(corpus, known)

@@ -3,17 +3,21 @@
 import re
 from collections.abc import Sequence
 from datetime import date
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline_lib.errors import Refusal
-from pipeline_lib.evaluation.metrics import LabelScores
+from pipeline_lib.evaluation.label_scores import LabelScores
+from pipeline_lib.interfaces.encoder import Encoder
 from pipeline_lib.interfaces.follow_up import Batch, FollowUp, Outcomes
+from pipeline_lib.notes.features.labels import numbered, with_only
+from pipeline_lib.notes.features.lexicon import Lexicon
+from pipeline_lib.notes.predictor import labels_listed
 from pipeline_lib.notes.study import NotesStudy
-from pipeline_lib.readers.values import map_distinct
 from pipeline_lib.runtime.arrow_frames import to_arrow
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath, open_dataset
@@ -43,21 +47,22 @@ class NotesFollowUp(FollowUp):
     def outcomes(
         self,
         trained: BaseStudy,
+        encoder: Encoder,
         population: str,
         batch: Batch,
         published: Sequence[Table],
         engine: Engine,
         as_of: date | None,
     ) -> Outcomes | str:
-        study, scores = trained, published[0]
-        assert isinstance(study, NotesStudy)
+        study = trained
+        assert isinstance(study, NotesStudy) and isinstance(encoder, Lexicon)
         settings = study.populations[population]
-        if not settings.id and re.fullmatch(r".+\.\w+:\d+", _first_id(scores)):
+        if not settings.id and re.fullmatch(r".+\.\w+:\d+", _first_id(published[0])):
             raise Refusal(
                 "These records were scored by their row in a file, which may since have changed. "
                 "Give the population an `id` column, and score it again."
             )
-        records = engine.read(ingest(records_source(settings), engine).path)
+        records = engine.read(ingest(records_source(settings, encoder.several), engine).path)
         if as_of:
             records = records.where(F.col("date").isNull() | (F.col("date") < F.lit(as_of)))
         # An id that stands for several labels says nothing.
@@ -65,24 +70,28 @@ class NotesFollowUp(FollowUp):
             F.min("label").alias("truth"), F.max("label").alias("last")
         )
         truth = truth.where(F.col("truth") == F.col("last"))
-        scored = engine.read(scores.path).where(F.col("model_version") == batch.version)
-        joined = scored.join(truth, "id").select("id", "truth", *GUESSES)
+        scored = reduce(DataFrame.unionByName, [engine.read(one.path) for one in published])
+        scored = scored.where(F.col("model_version") == batch.version).distinct()
+        joined = scored.join(truth, "id").select("id", "truth", "labels", *GUESSES)
         if not (labelled := joined.count()):
             return "None of the records that were scored has a label yet."
         drawn = position_of(F.md5("id")) / 2**32 < MAX_RECORDS / labelled
         rows = to_arrow(joined.where(drawn)).sort_by("id")
-        renamed = map_distinct(
-            rows["truth"].combine_chunks(), lambda x: settings.label_map.get(x, x), pa.string()
-        )
-        rows, waiting = rows.set_column(1, "truth", renamed), scored.count() - labelled
-        rows = rows.filter(renamed.is_valid())
+        reader, waiting = encoder.label_reader(settings), scored.count() - labelled
+        truth = reader.labelled(pa.table({"label": rows["truth"]}))
+        rows, truth = (one.filter(truth["label"].is_valid()) for one in (rows, truth))
+        if encoder.several and study.labels.restricted:
+            truth = with_only(truth, encoder.labels, several=True)
+        words = "Some records have no label yet." if waiting else "Every record has its label."
+        if labelled > MAX_RECORDS:
+            words += f" A sample of the {labelled:,} that have one is judged."
         return Outcomes(
-            _as_scores(rows),
+            _as_scores(rows, truth["labels"].combine_chunks(), encoder),
             rows["id"].combine_chunks(),
             {"rows": len(rows), "excluded": {UNLABELLED: waiting} if waiting else {}},
             not waiting,
-            "Some records have no label yet." if waiting else "Every record has its label.",
-            study.HEADLINE,
+            words,
+            study.metric_names.headline,
             len(rows),
         )
 
@@ -91,13 +100,18 @@ def _first_id(scores: Table) -> str:
     return open_dataset(scores.path).head(1, ["id"])["id"][0].as_py()
 
 
-def _as_scores(rows: pa.Table) -> LabelScores:
-    """Only the order of the first three labels was published, and only that is judged."""
-    guesses = [map_distinct(rows[n].combine_chunks(), normalise_label, "str") for n in GUESSES]
-    classes = pc.unique(pa.concat_arrays(guesses)).drop_null()
-    ranks = np.zeros((len(rows), len(classes)), np.float32)
-    for place, guess in enumerate(guesses):
-        given = np.flatnonzero(guess.is_valid())
-        ranks[given, pc.index_in(guess.drop_null(), classes).to_numpy()] = 0.5**place
-    known = pc.unique(pa.concat_arrays([classes, rows["truth"].combine_chunks()]))
-    return LabelScores(pc.index_in(rows["truth"], known).to_numpy().astype(np.int64), ranks)
+def _as_scores(rows: pa.Table, truth: pa.ListArray, encoder: Lexicon) -> LabelScores:
+    """Only which labels were given, and in what order, is judged."""
+    places = {label: at for at, label in enumerate(encoder.labels)}
+    ranks = np.zeros((len(rows), len(places)), np.float32)
+    for place, column in enumerate(["labels"] if encoder.several else GUESSES):
+        for row, cell in enumerate(rows[column].to_pylist()):
+            if not cell:
+                continue
+            for label in labels_listed(cell) if encoder.several else [cell]:
+                if (at := places.get(normalise_label(label))) is None:
+                    raise Refusal("These scores have labels that this version cannot give.")
+                ranks[row, at] = 0.5**place
+    unseen = sorted(set(truth.flatten().to_pylist()) - places.keys())
+    labels = numbered(truth, [*places, *unseen], encoder.several)
+    return encoder.scores(labels, ranks, np.ones(len(rows)))

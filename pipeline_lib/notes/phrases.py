@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import accumulate, chain, groupby, pairwise
 from operator import itemgetter
 
 import numpy as np
@@ -10,16 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.evaluation.metrics import MIN_EFFECT, log_odds
+from pipeline_lib.notes.corpus.contexts import DENIED, FAMILY, OWN
+from pipeline_lib.notes.features.readings import Notes
 from pipeline_lib.notes.predictor import NotesPredictor
 
 # Each phrase costs a prediction on the whole text, so a long text gets longer phrases.
 WORDS, MAX_PHRASES = 3, 300
 WORDS_IN_A_CALL = 500_000
+FAMILY_HISTORY = "家族史:"
 
 
 @dataclass(frozen=True)
 class Phrases:
     words: list[str]  # each with the space that follows it, if any
+    contexts: list[str]  # of each word
     probabilities: np.ndarray
     spans: list[slice]
     effects: np.ndarray  # of each span, on the log odds of the most likely label
@@ -38,43 +42,68 @@ class Phrases:
         return [self.text_of(span) for span, _ in self.strongest(count)]
 
     def text_of(self, span: slice) -> str:
-        return "".join(self.words[span]).strip()
+        text = "".join(self.words[span]).strip()
+        is_anothers = self.contexts[span.start] == FAMILY and "家族" not in text
+        return FAMILY_HISTORY * is_anothers + text
 
 
 def phrases_behind(predictor: NotesPredictor, records: pa.Table) -> Iterator[Phrases]:
-    """For each `text` and its `tokens`. Many records share a call, since a call costs much."""
+    """For each record of a corpus. Many records share a call, since a call costs much."""
     sizes = pc.list_value_length(records["tokens"]).to_numpy().astype(np.int64)
     calls = (sizes * sizes.clip(max=MAX_PHRASES)).cumsum() // WORDS_IN_A_CALL
-    rows = zip(calls, records["text"].to_pylist(), records["tokens"].to_pylist(), strict=True)
+    rows = zip(calls, *(column.to_pylist() for column in Notes.of(records)), strict=True)
     for _, some in groupby(rows, key=itemgetter(0)):
-        written, spans, texts, tokens = zip(*(_variants(*row[1:]) for row in some), strict=True)
-        inputs = predictor.encoder.encode(pa.array(chain(*texts)), pa.array(chain(*tokens)))
-        ends = np.cumsum([len(own) for own in texts])
-        for at, found in enumerate(np.split(predictor.probabilities(inputs), ends[:-1])):
+        notes = [_Note(*row[1:]) for row in some]
+        variants = chain.from_iterable(note.variants() for note in notes)
+        inputs = predictor.encoder.encode(Notes(*map(pa.array, zip(*variants, strict=True))))
+        ends = np.cumsum([1 + len(note.spans) for note in notes])
+        each = np.split(predictor.probabilities(inputs), ends[:-1])
+        for note, found in zip(notes, each, strict=True):
             odds = log_odds(found[:, found[0].argmax()])
-            yield Phrases(written[at], found[0], spans[at], odds[0] - odds[1:])
+            yield Phrases(note.words, note.word_contexts, found[0], note.spans, odds[0] - odds[1:])
 
 
-def _variants(text: str, words: list[str]) -> tuple[list[str], list[slice], list[str], list]:
-    """The words as written, their phrases, and the text and tokens: whole, then without each."""
-    written, start = [], 0
-    for word in words:
-        end = start + len(word) + text.startswith(" ", start + len(word))
-        written.append(text[start:end])
-        start = end
-    step = 1 + len(words) // MAX_PHRASES
-    spans = []
-    for start in range(0, len(words), step):
-        stop = start
-        # A phrase ends at punctuation, and at a space, which may be the end of a section.
-        while stop < min(start + WORDS * step, len(words)) and any(map(str.isalnum, words[stop])):
-            stop += 1
-            if written[stop - 1].endswith(" "):
-                break
-        spans += [slice(start, stop)] * (stop > start)
-    gaps = [slice(0, 0), *spans]
-    texts = [
-        "".join([*written[: gap.start], " " * (gap.stop > 0), *written[gap.stop :]]) for gap in gaps
-    ]
-    tokens = [words[: gap.start] + words[gap.stop :] for gap in gaps]
-    return written, spans, texts, tokens
+class _Note:
+    def __init__(self, text: str, tokens: list[str], contexts: str) -> None:
+        self.text, self.tokens, self.contexts = text, tokens, contexts
+        self.starts = list(accumulate(tokens, self._start_of_next, initial=0))
+        self.words = [text[start:end] for start, end in pairwise(self.starts)]
+        self.word_contexts = [max(contexts[start:end]) for start, end in pairwise(self.starts)]
+        self.spans = list(self._spans())
+
+    def _start_of_next(self, start: int, token: str) -> int:
+        return start + len(token) + self.text.startswith(" ", start + len(token))
+
+    def _spans(self) -> Iterator[slice]:
+        """A denial is one phrase, with its cue. No other phrase reaches into it."""
+        step, first = 1 + len(self.tokens) // MAX_PHRASES, 0
+        for last, context in enumerate(self.word_contexts):
+            end = last + 1
+            is_parted = (
+                self.words[last].endswith(" ") and self.contexts[self.starts[end] - 1] == OWN
+            )
+            if is_parted or self.word_contexts[end : end + 1] != [context]:
+                if context == DENIED:
+                    yield slice(first, end)
+                else:
+                    yield from self._phrases(first, end, step)
+                first = end
+
+    def _phrases(self, first: int, end: int, step: int) -> Iterator[slice]:
+        for start in range(first, end, step):
+            stop, limit = start, min(start + WORDS * step, end)
+            while stop < limit and any(map(str.isalnum, self.tokens[stop])):
+                stop += 1
+            if stop > start:
+                yield slice(start, stop)
+
+    def variants(self) -> Iterator[tuple[str, list[str], str]]:
+        """The text, tokens and contexts: whole, and then without each phrase."""
+        yield self.text, self.tokens, self.contexts
+        for gap in self.spans:
+            start, end = self.starts[gap.start], self.starts[gap.stop]
+            yield (
+                f"{self.text[:start]} {self.text[end:]}",
+                self.tokens[: gap.start] + self.tokens[gap.stop :],
+                self.contexts[:start] + OWN + self.contexts[end:],
+            )

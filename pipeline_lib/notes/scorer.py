@@ -7,8 +7,9 @@ from pyspark.sql import DataFrame
 
 from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.interfaces.scorer import Scorer
+from pipeline_lib.notes.features.readings import Notes
 from pipeline_lib.notes.phrases import phrases_behind
-from pipeline_lib.notes.predictor import PREDICTIONS, NotesPredictor
+from pipeline_lib.notes.predictor import NotesPredictor
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.tables import Summary, Tables
 from pipeline_lib.sources.validation import HARMLESS
@@ -22,22 +23,21 @@ class NotesScorer(Scorer):
 
     @property
     def schema(self) -> pa.Schema:
-        return PREDICTIONS.insert(0, pa.field("id", pa.string()))
+        return self.predictor.schema.insert(0, pa.field("id", pa.string()))
 
     def rows_to_score(
         self, engine: Engine, tables: Tables, reasons: bool
     ) -> tuple[list[DataFrame], Summary]:
         causes = tables["records"].summary["dropped"] | tables["corpus"].summary["excluded"]
         left_out = {why: rows for why, rows in causes.items() if rows and why not in HARMLESS}
-        rows = engine.read(tables["corpus"].path).select("id", "text", "tokens")
+        rows = engine.read(tables["corpus"].path).select("id", "text", "tokens", "contexts")
         return [rows], {"not_scored": left_out}
 
     def score(self, rows: pa.Table, population: str, reasons: int) -> tuple[pa.Table, Profile]:
         predictor = self.predictor
-        texts, tokens = rows["text"].combine_chunks(), rows["tokens"].combine_chunks()
-        inputs = predictor.encoder.encode(texts, tokens)
+        inputs = predictor.encoder.encode(Notes.of(rows))
         probabilities = predictor.probabilities(inputs)
-        labels = predictor.top_three(inputs, probabilities)
+        labels = predictor.predictions(inputs, probabilities)
         scores = labels.add_column(0, "id", rows["id"]).cast(self.schema)
         if reasons:
             found = ["; ".join(one.top(reasons)) for one in phrases_behind(predictor, rows)]

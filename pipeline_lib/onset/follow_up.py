@@ -14,6 +14,7 @@ from pyspark.sql import functions as F
 from pipeline_lib.errors import Refusal
 from pipeline_lib.evaluation.clinical import in_top, risk_scores
 from pipeline_lib.evaluation.metrics import RiskScores
+from pipeline_lib.interfaces.encoder import Encoder
 from pipeline_lib.interfaces.follow_up import Batch, FollowUp, Outcomes
 from pipeline_lib.onset.cohorts import designs
 from pipeline_lib.onset.cohorts.attrition import group_sizes
@@ -52,6 +53,7 @@ class OnsetFollowUp(FollowUp):
     def outcomes(
         self,
         trained: BaseStudy,
+        encoder: Encoder,
         population: str,
         batch: Batch,
         published: Sequence[Table],
@@ -88,7 +90,7 @@ class OnsetFollowUp(FollowUp):
             is_final,
             progress,
             # A risk is of the whole window, so until its end only the ranking can be judged.
-            [*study.METRICS, "prevalence"] if is_final else ["auroc"],
+            [*study.metric_names.limited, "prevalence"] if is_final else ["auroc"],
             max(facts["cases"], further["expected_cases"]),
             further,
         )

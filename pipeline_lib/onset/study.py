@@ -8,7 +8,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from pipeline_lib.onset.models.registry import MODELS
 from pipeline_lib.onset.question import asked_in_words, outcome_in_brief, window_in_words
 from pipeline_lib.serving.user_models import user_settings
-from pipeline_lib.study.base import BaseStudy, Models
+from pipeline_lib.study.base import BaseStudy, MetricNames, Models
 from pipeline_lib.study.coded_records import OnsetPopulation
 from pipeline_lib.study.criteria import Criterion
 from pipeline_lib.study.features import ColumnNames, Features
@@ -18,12 +18,14 @@ from pipeline_lib.study.settings import Name, is_stored
 from pipeline_lib.study.spans import Span
 
 CriterionT = TypeVar("CriterionT", bound=Criterion)
+METRIC_NAMES = MetricNames(
+    ["auroc", "auprc", "brier", "calibration_slope", "observed_expected"],
+    ["auroc", "auprc", "prevalence", "calibration_slope", "observed_expected"],
+    ["auroc", "observed_expected"],
+)
 
 
 class OnsetStudy(BaseStudy):
-    METRICS: ClassVar = ["auroc", "auprc", "brier", "calibration_slope", "observed_expected"]
-    HEADLINE: ClassVar = ["auroc", "auprc", "prevalence", "calibration_slope", "observed_expected"]
-    SUMMARY: ClassVar = ["auroc", "observed_expected"]
     SPLIT_TABLE: ClassVar = "cohort"
 
     kind: Literal["onset"]
@@ -94,6 +96,10 @@ class OnsetStudy(BaseStudy):
             population.role == "external" and population.dated_columns
         )
         return list(dict.fromkeys(self.features.columns + self.existing_scores * bool(has_scores)))
+
+    @property
+    def metric_names(self) -> MetricNames:
+        return METRIC_NAMES
 
     @property
     def asked(self) -> str:

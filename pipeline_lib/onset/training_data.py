@@ -38,7 +38,8 @@ from pipeline_lib.readers.values import to_mask
 from pipeline_lib.runtime.storage import AnyPath
 from pipeline_lib.runtime.tables import Table, Tables
 from pipeline_lib.study.models import ModelSettings
-from pipeline_lib.training.examples import FOLDS, NO_LABEL, Examples, Folds, make_folds
+from pipeline_lib.training.examples import FOLDS, Examples, Folds, make_folds
+from pipeline_lib.training.label_sets import NO_LABEL
 from pipeline_lib.training.learner import Learner
 
 log = logging.getLogger(__name__)

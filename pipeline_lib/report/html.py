@@ -19,6 +19,7 @@ TITLES = {
     "auprc": "AUC-PR",
     "observed_expected": "observed / expected",
     "macro_f1": "macro F1",
+    "micro_f1": "micro F1",
     "weighted_f1": "weighted F1",
     "top3_accuracy": "top-3 accuracy",
     "brier": "Brier",

@@ -62,7 +62,7 @@ class RunResults(Generic[PredictorT, InputsT]):
 
     def gains(self) -> dict[str, dict[str, dict[str, float]]]:
         """By baseline and set: by how much the best model leads, in the first metric."""
-        metric = self.model.study.HEADLINE[0]
+        metric = self.model.study.metric_names.headline[0]
         return {
             baseline: {
                 name: rounded(one.gain(self.best, baseline, metric))
@@ -100,8 +100,12 @@ class RunResults(Generic[PredictorT, InputsT]):
         populations = {study.evaluation_key(name): name for name in self.tables}
         figures = {n: headlines(one) for n, one in self.assessments.items() if n in populations}
         roles = {name: role_in_words(study, name) for name in self.assessments}
-        compared = study.HEADLINE[:2] if len(self.predictors) > 1 or self.baselines else []
-        cross_validated = [metric for metric in study.HEADLINE[:3] if metric != "prevalence"]
+        compared = (
+            study.metric_names.headline[:2] if len(self.predictors) > 1 or self.baselines else []
+        )
+        cross_validated = [
+            metric for metric in study.metric_names.headline[:3] if metric != "prevalence"
+        ]
         external = {name: self.assessments.get(name) for name in study.with_role("external")}
         return render_page(
             template,

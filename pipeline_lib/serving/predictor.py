@@ -32,6 +32,7 @@ def describe_model(
     folds: int,
     calibration: Calibration,
     profile: Profile,
+    held_out: Scores,
 ) -> dict[str, Any]:
     """The contents of `model.json`."""
     return {
@@ -42,6 +43,7 @@ def describe_model(
         "folds": folds,
         "calibration": asdict(calibration),
         "profile": shares(profile),
+        **held_out.thresholds(),
         "study": study.without_sources(),
     }
 
@@ -99,6 +101,6 @@ class Predictor(ABC, Generic[InputsT]):
         return np.mean(by_fold, axis=0)
 
     def scores(self, examples: Examples[InputsT]) -> Scores:
-        return self.encoder.SCORES(
+        return self.encoder.scores(
             examples.labels, self.probabilities(examples.inputs), examples.weights
         )

@@ -1,8 +1,6 @@
 """Makes a learner of the user's own torch module, which gets dense tensors."""
 
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -13,7 +11,7 @@ from pipeline_lib.interfaces.encoder import Encoder
 from pipeline_lib.study.models import NetworkSettings
 from pipeline_lib.training.bags import Bags
 from pipeline_lib.training.examples import InputsT
-from pipeline_lib.training.network import NetworkLearner
+from pipeline_lib.training.network import LearnerInTurns, NetworkLearner
 from pipeline_lib.training.plugins import load_plugin
 
 
@@ -38,13 +36,6 @@ class _Dense(nn.Module):
         return logits + bias
 
 
-class _InTurns(NetworkLearner[InputsT]):
-    @contextmanager
-    def fold_map(self, folds: int) -> Iterator[Callable]:
-        """torch's own dropout draws from one generator, which threads would share."""
-        yield map
-
-
 def user_network_learner(
     settings: NetworkSettings, parameters: dict[str, Any], encoder: Encoder[InputsT]
 ) -> NetworkLearner[InputsT]:
@@ -67,4 +58,4 @@ def user_network_learner(
         rows = encoder.slice_matrix(inputs) if by_slice else encoder.matrix(inputs)
         return Bags(rows.indptr, rows.indices, rows.data, sizes.get("slices", 1), device)
 
-    return _InTurns(settings, new_network, batches)
+    return LearnerInTurns(settings, new_network, batches)

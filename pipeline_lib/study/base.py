@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
     Field,
@@ -140,10 +140,13 @@ class Promotion(Settings):
 Models = dict[Name, SerializeAsAny[ModelSettings]]
 
 
+class MetricNames(NamedTuple):
+    limited: list[str]  # that a floor may name
+    headline: list[str]  # the leaderboard's; promotion goes by the first
+    summary: list[str]  # the few that a sentence gives
+
+
 class BaseStudy(Settings):
-    METRICS: ClassVar[list[str]]  # that a floor may name
-    HEADLINE: ClassVar[list[str]]  # the leaderboard's metrics; promotion goes by the first
-    SUMMARY: ClassVar[list[str]]  # the few metrics that a sentence gives
     SPLIT_TABLE: ClassVar[str]  # the table that has `split` and `label`
 
     name: Name
@@ -198,10 +201,10 @@ class BaseStudy(Settings):
     @model_validator(mode="after")
     def _check_floors(self) -> Self:
         sets = ["test", "external", *self.with_role("external")]
-        known = [f"{name}/{metric}" for name in sets for metric in self.METRICS]
+        known = [f"{name}/{metric}" for name in sets for metric in self.metric_names.limited]
         for key in self.promotion.floors.keys() - known:
             raise UnknownName("floor", key, known)
-        with_intervals = [metric for metric in self.METRICS if metric != "log_loss"]
+        with_intervals = [metric for metric in self.metric_names.limited if metric != "log_loss"]
         for key in self.scoring.alerts.keys() - with_intervals:
             raise UnknownName("metric to alert on", key, with_intervals)
         return self
@@ -220,8 +223,16 @@ class BaseStudy(Settings):
         return [name for name, population in self.populations.items() if population.role in roles]
 
     @property
-    def extra_packages(self) -> list[str]:
-        """What its models need beside Cohortline's own dependencies."""
+    def metric_names(self) -> MetricNames:
+        raise NotImplementedError
+
+    def extra_packages(self, models: list[str]) -> list[str]:
+        """What these of its models need beside Cohortline's own dependencies."""
+        return []
+
+    @property
+    def training_files(self) -> list[str]:
+        """The files and folders that training reads beside the tables."""
         return []
 
     @property

@@ -26,6 +26,7 @@ Fraction = Annotated[float, Field(gt=0, le=1)]
 class ModelSettings(Settings):
     # What tuning tries, unless the study says otherwise.
     SPACE: ClassVar[dict[str, list[Any]]] = {}
+    IS_EXTRA: ClassVar[bool] = False  # it needs a download, and so is not among `all`
 
     model: str
 
@@ -77,7 +78,8 @@ def parse_models(
     A name of the user's own says which model it is: `{small: {model: savehr, hops: 1}}`.
     """
     models: dict[str, ModelSettings] = {}
-    for entry in as_list(list(known) if listed == "all" else listed):
+    every = [name for name, settings in known.items() if not settings.IS_EXTRA]
+    for entry in as_list(every if listed == "all" else listed):
         for name, block in entry.items() if isinstance(entry, dict) else [(str(entry), None)]:
             if not isinstance(block or {}, dict):
                 raise ValueError(f"{name}: expected settings, such as {{epochs: 10}}")

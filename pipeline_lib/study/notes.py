@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     AfterValidator,
     Field,
+    NonNegativeInt,
     PositiveInt,
     ValidationInfo,
     model_validator,
@@ -68,21 +69,47 @@ class Dictionary(Settings):
 
 
 class Vectors(Settings):
-    method: Literal["cbow", "skip_gram"] = "cbow"
+    file: Location | None = None  # in word2vec's format, to start from; it then sets the size
+    method: Literal["cbow", "skip_gram"] | None = None  # by default the paper's models get CBOW
     size: PositiveInt = 100
     window: PositiveInt = 5
     min_count: PositiveInt = 5
-    epochs: PositiveInt | None = None
+    epochs: NonNegativeInt | None = None
+
+    @model_validator(mode="after")
+    def _starts_from_a_local_file(self) -> Self:
+        if "://" in (self.file or ""):
+            raise ValueError("`file` must be a local file")
+        if self.epochs == 0 and not self.file:
+            raise ValueError("`epochs: 0` needs a `file` to take the vectors from")
+        return self
 
 
 class Labels(Settings):
     """Which labels to tell apart. Records with any other take no part."""
 
+    per_record: Literal["first", "all"] = "first"
     only: OneOrMore[Label] | None = None
     exclude: OneOrMore[Label] | None = None
     top: Annotated[int, Field(ge=2)] | None = None
     max_each: PositiveInt | None = None
 
+    @model_validator(mode="after")
+    def _sampled_by_one_label(self) -> Self:
+        if self.several and self.max_each:
+            raise ValueError("`max_each` needs one label a record; use a model's `class_weights`")
+        return self
+
+    @property
+    def several(self) -> bool:
+        return self.per_record == "all"
+
     @property
     def restricted(self) -> bool:
         return bool(self.only or self.exclude or self.top)
+
+
+class Unsure(Settings):
+    """The model answers only where at least this share of its answers is right."""
+
+    precision: Annotated[float, Field(ge=0.5, le=0.99)]

@@ -76,7 +76,7 @@ def results(study: BaseStudy, result: Mapping[str, Any]) -> str:
     metrics, intervals = (result[key][result["best"]] for key in ("metrics", "intervals"))
     lines = [
         f"{name} ({role_in_words(study, name)}; {size_in_words(facts)}): "
-        + figures(metrics[name] | intervals[name], study.SUMMARY)
+        + figures(metrics[name] | intervals[name], study.metric_names.summary)
         for name, facts in result["sets"].items()
         if "/" not in name
     ]

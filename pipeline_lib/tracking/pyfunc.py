@@ -57,7 +57,7 @@ def save_pyfunc(predictor: Path, model: Model, folder: Path) -> None:
     loaded = load_predictor(predictor)
     example, optional, outputs = endpoint_for(loaded).signature()
     plugins = requirements_of(loaded.study.models[member].model for member in loaded.members)
-    extras = loaded.study.extra_packages
+    extras = loaded.study.extra_packages(loaded.members)
     signature = ModelSignature(
         Schema([ColSpec("string", name, required=name not in optional) for name in example]),
         Schema(

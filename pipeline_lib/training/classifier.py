@@ -9,12 +9,14 @@ import numpy as np
 import skops.io
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.training.examples import Examples, InputsT
+from pipeline_lib.training.label_sets import has_several, indicators
 from pipeline_lib.training.learner import Learner, mean_of_one, two_columns
 from pipeline_lib.training.monitor import Monitor
 from pipeline_lib.training.plugins import load_plugin
@@ -63,7 +65,11 @@ class ClassifierLearner(Learner[InputsT]):
         unseeded = [k for k, v in parameters.items() if k.endswith("random_state") and v is None]
         self.estimator.set_params(**dict.fromkeys(unseeded, seed))
         weights = dict.fromkeys(_weight_parameter(self.estimator), mean_of_one(train.weights))
-        self.estimator.fit(self._features(train.inputs), train.labels, **weights)
+        features, labels = self._features(train.inputs), train.labels
+        if has_several(labels):  # whose examples all weigh the same
+            self.estimator, weights = OneVsRestClassifier(self.estimator), {}
+            labels = indicators(labels, self.classes).toarray().astype(int)
+        self.estimator.fit(features, labels, **weights)
         if not self.stores_rows and _holds_rows(self.estimator):
             raise InputError(
                 f"The model '{self.name}' keeps rows of its training patients, which would go to "
@@ -81,7 +87,10 @@ class ClassifierLearner(Learner[InputsT]):
     def logits(self, inputs: InputsT) -> np.ndarray:
         features = self._features(inputs)
         if hasattr(self.estimator, "predict_proba"):
-            scores = np.log(self.estimator.predict_proba(features) + FLOOR)
+            probabilities = self.estimator.predict_proba(features)
+            scores = np.log(probabilities + FLOOR)
+            if getattr(self.estimator, "multilabel_", False):
+                scores -= np.log(1 - probabilities + FLOOR)
         else:
             scores = self.estimator.decision_function(features)
         logits = np.full((len(inputs), self.classes), NEVER)

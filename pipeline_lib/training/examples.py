@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from typing_extensions import TypeVar
 
+from pipeline_lib.training.label_sets import NO_LABEL, has_several
+
 FOLDS = 5
-NO_LABEL = -1
 
 
 class Inputs(Protocol):
@@ -28,7 +29,8 @@ InputsT_contra = TypeVar("InputsT_contra", bound=Inputs, default=Inputs, contrav
 @dataclass(frozen=True)
 class Examples(Generic[InputsT_co]):
     inputs: InputsT_co
-    labels: np.ndarray  # class numbers; a label that training never saw is numbered past them
+    # Class numbers, or a row of them for each. A label that training never saw is numbered last.
+    labels: np.ndarray
     groups: pa.Array  # examples of one group, such as a patient, stay together
     splits: pa.Array
     weights: np.ndarray  # for how many each stands: 0 if lost to follow-up, and more for others
@@ -56,7 +58,12 @@ class Examples(Generic[InputsT_co]):
     @property
     def is_labelled(self) -> np.ndarray:
         """The others have NO_LABEL, and are there for the auxiliary tasks alone."""
-        return self.labels != NO_LABEL
+        return self.strata != NO_LABEL
+
+    @property
+    def strata(self) -> np.ndarray:
+        """One number for each example, by which to spread them over folds."""
+        return self.labels.max(axis=1) + 1 if has_several(self.labels) else self.labels
 
     @property
     def is_typical(self) -> np.ndarray:
@@ -99,10 +106,14 @@ class Folds(Generic[InputsT]):
     def trainable(self) -> bool:
         labelled = self.fitting.is_labelled
         labels, folds = self.fitting.labels[labelled], self.fitting_folds[labelled]
-        return len(set(self.calibrating.labels[self.calibration_rows])) > 1 and all(
-            len(set(labels[folds != fold])) > 1 and fold in folds and fold in self.calibrating_folds
+        return _vary(self.calibrating.labels[self.calibration_rows]) and all(
+            _vary(labels[folds != fold]) and fold in folds and fold in self.calibrating_folds
             for fold in range(self.count)
         )
+
+
+def _vary(labels: np.ndarray) -> bool:
+    return bool((labels != labels[:1]).any())
 
 
 def assign_folds(
@@ -134,6 +145,6 @@ def make_folds(
         folds = [np.where(each.in_split("validation"), 0, -1) for each in both]
     else:
         folds = assign_folds(
-            [each.groups for each in both], [each.labels for each in both], count, seed
+            [each.groups for each in both], [each.strata for each in both], count, seed
         )
     return Folds(count, both[0], folds[0], both[1], folds[1])

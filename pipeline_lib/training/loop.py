@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline_lib.training.batches import Batches, in_batches
+from pipeline_lib.training.label_sets import given, has_several, indicators
 from pipeline_lib.training.monitor import Monitor
 from pipeline_lib.training.randomness import reseed
 from pipeline_lib.training.trainer import LabelledBatches, Schedule, Trainer, weighted_loss
@@ -88,11 +89,13 @@ def _held_out_metrics(
     loss = weighted_loss(*map(torch.tensor, (logits, labels, weights))).item()
     if schedule.stop_on == "loss":
         return {"held_out_loss": loss}
-    guesses = logits.argmax(axis=1)
-    hits, guessed, actual = (
-        np.bincount(some, minlength=logits.shape[1])
-        for some in (labels[guesses == labels], guesses, labels)
-    )
+    classes = np.arange(logits.shape[1])
+    if has_several(labels):
+        truth = indicators(labels, len(classes)).toarray() > 0
+        guesses = given(torch.tensor(logits).sigmoid().numpy())
+    else:
+        truth, guesses = labels[:, None] == classes, logits.argmax(axis=1)[:, None] == classes
+    hits, guessed, actual = (one.sum(axis=0) for one in (truth & guesses, guesses, truth))
     f1 = 2 * hits[actual > 0] / (guessed + actual)[actual > 0]
     return {"held_out_loss": loss, "held_out_f1": float(f1.mean())}
 

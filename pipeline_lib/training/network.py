@@ -1,6 +1,5 @@
 """Makes a learner of any PyTorch network."""
 
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 import safetensors.torch
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from pipeline_lib.device import chosen_device, device_name
 from pipeline_lib.errors import InputError
@@ -19,9 +18,8 @@ from pipeline_lib.training.batches import Batches
 from pipeline_lib.training.examples import Examples, InputsT
 from pipeline_lib.training.learner import Learner
 from pipeline_lib.training.monitor import Monitor
+from pipeline_lib.training.randomness import SEEDING
 from pipeline_lib.training.trainer import LabelledBatches, Schedule
-
-_SEEDING = threading.Lock()  # starting weights come from torch's one generator
 
 
 @dataclass
@@ -57,7 +55,7 @@ class NetworkLearner(Learner[InputsT]):
         self, train: Examples[InputsT], held_out: Examples[InputsT], seed: int, monitor: Monitor
     ) -> None:
         device = chosen_device()
-        with _SEEDING:
+        with SEEDING:
             torch.manual_seed(seed)
             self.network = self.new_network().to(device)
         if self.adapt:
@@ -77,11 +75,24 @@ class NetworkLearner(Learner[InputsT]):
         return loop.predict(self.network, self.batches(inputs, device))
 
     def to_bytes(self) -> bytes:
+        return safetensors.torch.save(self._tensors())
+
+    def _tensors(self) -> dict[str, Tensor]:
         # Copies, because cuDNN keeps a GRU's weights as views of one buffer.
-        weights = {name: value.cpu().clone() for name, value in self.network.state_dict().items()}
-        return safetensors.torch.save(weights)
+        return {name: value.cpu().clone() for name, value in self.network.state_dict().items()}
 
     def load(self, content: bytes) -> None:
-        self.network = self.new_network()
-        self.network.load_state_dict(safetensors.torch.load(content))
+        tensors = safetensors.torch.load(content)
+        self.network = self._network_for(tensors)
+        self.network.load_state_dict(tensors)
         self.network.to(chosen_device())
+
+    def _network_for(self, tensors: dict[str, Tensor]) -> nn.Module:
+        return self.new_network()
+
+
+class LearnerInTurns(NetworkLearner[InputsT]):
+    @contextmanager
+    def fold_map(self, folds: int) -> Iterator[Callable]:
+        """torch's own dropout draws from one generator, which threads would share."""
+        yield map

@@ -14,11 +14,13 @@ class _Stream(threading.local):
 
 
 _stream = _Stream()
+SEEDING = threading.Lock()  # starting weights come from torch's one generator
 
 
 def reseed(seed: int) -> None:
     _stream.rng = np.random.default_rng(seed)
-    torch.cuda.manual_seed(seed)
+    with SEEDING:
+        torch.manual_seed(seed)
 
 
 def permutation(count: int) -> np.ndarray:

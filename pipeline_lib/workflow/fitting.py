@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pipeline_lib.evaluation.metrics import LOWER_IS_BETTER, Metrics
+from pipeline_lib.evaluation.metrics import LOWER_IS_BETTER, Metrics, Scores
 from pipeline_lib.kinds.serving import load_predictor
 from pipeline_lib.kinds.stages import training_data_for
 from pipeline_lib.runtime.storage import (
@@ -93,12 +93,12 @@ class Fitting:
 
     def calibrated(
         self, logits: list[np.ndarray], anchors: Sequence[bool] = ()
-    ) -> tuple[Calibration, Metrics]:
+    ) -> tuple[Calibration, Scores]:
         examples, rows = self.folds.calibrating, self.folds.calibration_rows
         labels, weights = examples.labels[rows], examples.weights[rows]
         calibration = calibrate(logits, labels, weights, anchors)
-        scores = self.data.encoder.SCORES(labels, calibration.probabilities(logits), weights)
-        return calibration, scores.metrics()
+        scores = self.data.encoder.scores(labels, calibration.probabilities(logits), weights)
+        return calibration, scores
 
     def chosen_settings(self, model: str, choose: Callable[[], ModelSettings]) -> ModelSettings:
         """Tuning may end on the clock, so its choice is kept for a resumed run to go on with."""
@@ -120,17 +120,19 @@ class Fitting:
             self.map_folds(self.settings_of(model), fit, monitor)
         logits = [self._held_out_logits(name) for name in members]
         tuned = {name: self.settings_of(name) for name in members}
-        calibration, metrics = self.calibrated(
+        calibration, held_out = self.calibrated(
             logits, [one.has_auxiliary_tasks for one in tuned.values()]
         )
         study = self.study.model_copy(update={"models": self.study.models | tuned})
         examples, rows = self.folds.calibrating, self.folds.calibration_rows
         typical = examples.is_typical[rows]
-        probabilities = calibration.probabilities(logits)[typical]
+        probabilities = held_out.probabilities[typical]
         profile = self.data.encoder.profile(examples.inputs.take(rows[typical]), probabilities)
-        description = describe_model(study, model, members, self.folds.count, calibration, profile)
+        description = describe_model(
+            study, model, members, self.folds.count, calibration, profile, held_out
+        )
         write_json(self.folder / f"model-{model}.json", description)
-        return metrics
+        return held_out.metrics()
 
     def _fold_file(self, model: str, fold: int, suffix: str) -> AnyPath:
         return self.folder / f"held-out-{model}-{fold}.{suffix}"

@@ -115,6 +115,7 @@ class _FollowUp:
         try:
             found = follow_up_for(self.study).outcomes(
                 model.predictor.study,
+                model.predictor.encoder,
                 self.population,
                 batch,
                 [*tables.values()],
@@ -180,7 +181,7 @@ def _contents(tables: dict[AnyPath, Table]) -> str:
 
 
 def _in_words(model: RegisteredModel, result: Result) -> Iterator[str]:
-    names, size = model.predictor.study.SUMMARY, size_in_words(result)
+    names, size = model.predictor.study.metric_names.summary, size_in_words(result)
     so_far = " so far" * (result["status"] == "interim")
     if cases := result.get("cases_had_none_been_lost"):
         size += f", or about {cases:,} had nobody been lost"

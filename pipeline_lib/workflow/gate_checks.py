@@ -88,7 +88,7 @@ class GateChecks:
             return gate.no_worse(
                 Assessment(tested, scores, study.bootstrap, study.seed),
                 study.evaluation_key(population),
-                study.HEADLINE[0],
+                study.metric_names.headline[0],
                 study.promotion.tolerance,
             )
         return Check(False, "too few cases are new to both it and the champion to compare them")

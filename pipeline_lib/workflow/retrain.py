@@ -88,7 +88,7 @@ class Retrain:
             plugin_fingerprint(m.model, m.plugin) for m in models if isinstance(m, UserModel)
         ]
         settings = self.study.model_dump(exclude=elsewhere)
-        return fingerprint(tables, settings, source_code(), plugins)
+        return fingerprint(tables, settings, source_code(), plugins, self.state.training_digests)
 
     @cached_property
     def run_id(self) -> str:

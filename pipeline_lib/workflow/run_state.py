@@ -6,10 +6,11 @@ from functools import cached_property
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.kinds.studies import Study, study_from_dict
+from pipeline_lib.runtime.digests import Snapshot
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.fingerprints import fingerprint, source_code
 from pipeline_lib.runtime.run_folder import RunFolder
-from pipeline_lib.runtime.storage import remove
+from pipeline_lib.runtime.storage import as_path, children, remove
 from pipeline_lib.runtime.tables import Table, find_table
 from pipeline_lib.workflow.build import build_populations, references
 
@@ -20,7 +21,19 @@ class RunState(RunFolder):
     def start(self, study: Study, as_of: date | None) -> None:
         remove(self.folder)  # a DAG run that was cleared starts afresh
         plan = {"study": study, "as_of": as_of, "started": time.time(), "code": source_code()}
+        plan["training_digests"] = self._digests(study.training_files)
         self.save("plan", plan | {"study_fingerprint": fingerprint(study)})
+
+    def _digests(self, locations: list[str]) -> list[str]:
+        """Training says what is wrong with one that is not there."""
+        places = list(map(as_path, locations))
+        inside = [sorted(children(one), key=str) if one.is_dir() else [one] for one in places]
+        files = [file for own in inside for file in own if file.is_file()]
+        return list(Snapshot(files, self.workspace).digests.values())
+
+    @property
+    def training_digests(self) -> list[str]:
+        return self.load("plan")["training_digests"]
 
     def require_same_code(self) -> None:
         """Or a cluster would make the features one way, and the model learn them as another."""

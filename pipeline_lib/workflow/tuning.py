@@ -56,7 +56,8 @@ def tune(fitting: Fitting, model: str, parent: RunMonitor, lock: str) -> ModelSe
             except optuna.TrialPruned:
                 tracker.client.set_tag(run_id, "pruned", True)
             else:
-                _, metrics = fitting.calibrated([np.concatenate([logits for _, logits in fits])])
+                _, scores = fitting.calibrated([np.concatenate([logits for _, logits in fits])])
+                metrics = scores.metrics()
                 tracker.log_metrics(run_id, {"held_out": held_out_metrics(metrics)})
                 value = float(metrics[study.select_by] or 0)
                 return value if study.select_by in LOWER_IS_BETTER else -value

@@ -14,6 +14,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline_lib.errors import InputError
+from pipeline_lib.notes.corpus.contexts import contexts_of
 from pipeline_lib.notes.corpus.dictionary import build_dictionary
 from pipeline_lib.notes.corpus.segment import segmenter_for
 from pipeline_lib.notes.study import NotesStudy
@@ -32,13 +33,14 @@ from pipeline_lib.runtime.tables import Summary, Table, Tables, publish_table
 from pipeline_lib.runtime.tallies import count_by, tally
 from pipeline_lib.runtime.workers import raise_if_cancelled
 from pipeline_lib.sources.ingest.stage import ingest
+from pipeline_lib.sources.notes.record_text import has_clinical_text
 from pipeline_lib.sources.notes.records import records_source
 from pipeline_lib.sources.validation import schema
 from pipeline_lib.study.base import Split
 from pipeline_lib.training.splits import out_of_period, split_of
 
 COLUMNS = ["id", "label", "split", "patient", "text"]
-CORPUS = schema(**dict.fromkeys(COLUMNS, "str"), tokens=pa.list_(pa.string()))
+CORPUS = schema(**dict.fromkeys(COLUMNS, "str"), tokens=pa.list_(pa.string()), contexts="str")
 BATCH_RECORDS = 16_384
 # These are cut in less time than worker processes take to start.
 FEW_RECORDS = 50_000
@@ -53,7 +55,7 @@ def with_splits(records: DataFrame, split: Split, role: str, by_patient: bool) -
     records = records.withColumn("split", split_of(F.coalesce("patient", "text"), split, role))
     records = records.where(~out_of_period(F.col("split"), F.col("date"), split))
     if not by_patient or role != "development":
-        return records.select(*COLUMNS)
+        return records.select(*COLUMNS, "outline")
     rank = F.when(F.col("split") == "train", 0).when(F.col("split") == "validation", 1).otherwise(2)
     shared = (
         records.groupBy("text")
@@ -63,14 +65,17 @@ def with_splits(records: DataFrame, split: Split, role: str, by_patient: bool) -
     return (
         records.join(shared, "text", "left")
         .where(F.col("first").isNull() | (rank == F.col("first")))
-        .select(*COLUMNS)
+        .select(*COLUMNS, "outline")
     )
 
 
 def write_segmented(
     engine: Engine, records: DataFrame, terms: Sequence[str], library: str, folder: AnyPath
-) -> None:
-    """In tasks, since the embedded engine would run a Python transform on one core."""
+) -> int:
+    """In tasks, since the embedded engine would run a Python transform on one core.
+
+    Returns how many records are left out for having no clinical text.
+    """
     with engine.workspace.scratch() as scratch:
         engine.write(records, scratch)
         groups = row_groups(scratch)
@@ -78,18 +83,22 @@ def write_segmented(
             partial(_segment, file, group, tuple(terms), library, folder / part_name(n))
             for n, (file, group, _) in enumerate(groups)
         ]
-        engine.run_tasks(tasks, python_bound=sum(rows for *_, rows in groups) > FEW_RECORDS)
+        blank = engine.run_tasks(tasks, sum(rows for *_, rows in groups) > FEW_RECORDS)
     if not groups:
         write_parquet(folder / "empty.parquet", CORPUS.empty_table())
+    return sum(blank)
 
 
-def _segment(file: AnyPath, group: int, terms: tuple[str, ...], library: str, out: AnyPath) -> None:
-    segmenter = segmenter_for(terms, library)
+def _segment(file: AnyPath, group: int, terms: tuple[str, ...], library: str, out: AnyPath) -> int:
+    segmenter, blank = segmenter_for(terms, library), 0
     with pq.ParquetFile(open_file(file)) as parquet, parquet_writer(out, CORPUS, 0) as write:
         for batch in parquet.iter_batches(BATCH_RECORDS, [group], use_threads=False):
             raise_if_cancelled()
-            tokens = segmenter.cut_all(batch["text"])
-            write(pa.table(batch).append_column("tokens", tokens).cast(CORPUS))
+            kept = batch.filter(has_clinical_text(batch["text"]))
+            blank += len(batch) - len(kept)
+            added = [segmenter.cut_all(kept["text"]), contexts_of(kept["text"], kept["outline"])]
+            write(pa.table([*kept.select(COLUMNS).columns, *added], CORPUS.names).cast(CORPUS))
+    return blank
 
 
 @dataclass(frozen=True)
@@ -103,7 +112,8 @@ class _Notes:
 
     @cached_property
     def records(self) -> Table:
-        return ingest(records_source(self.study.populations[self.name]), self.engine)
+        population, several = self.study.populations[self.name], self.study.labels.several
+        return ingest(records_source(population, several), self.engine)
 
     @property
     def hidden(self) -> dict[str, int]:
@@ -137,7 +147,7 @@ def build(study: NotesStudy, name: str, engine: Engine, as_of: date | None) -> d
         raise InputError('`segmenter: jieba` needs that package: pip install ".[jieba]"')
 
     def write_corpus(folder: AnyPath) -> Summary:
-        write_segmented(engine, notes.frame(), terms, study.segmenter, folder)
+        blank = write_segmented(engine, notes.frame(), terms, study.segmenter, folder)
         corpus = tally(open_dataset(folder), ["split", "label"])
         unlabelled = corpus.filter(corpus["label"].is_null())["rows"]
         hidden = sum(notes.hidden.values())
@@ -150,14 +160,18 @@ def build(study: NotesStudy, name: str, engine: Engine, as_of: date | None) -> d
             "unlabelled": sum(unlabelled.to_pylist()),
             "excluded": {
                 "dated on or after the as-of date": hidden,
-                others: records.rows - hidden - sum(corpus["rows"].to_pylist()),
+                "with no clinical text": blank,
+                others: records.rows - hidden - blank - sum(corpus["rows"].to_pylist()),
             },
         }
 
     inputs = [notes.identity, terms, study.segmenter, version(study.segmenter)]
     corpus = publish_table(engine.workspace, "corpus", inputs, write_corpus)
     if not corpus.rows:
-        raise InputError(f"No records of '{name}' are left. Check --as-of and `split.test_from`.")
+        raise InputError(
+            f"No records of '{name}' with clinical text are left. Check `sections`, --as-of and "
+            "`split.test_from`."
+        )
     return {"records": records, "dictionary": dictionary, "corpus": corpus}
 
 

@@ -10,14 +10,21 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from pipeline_lib.errors import InputError
+from pipeline_lib.notes.features.labels import (
+    LabelReader,
+    label_counts,
+    nameable_labels,
+    numbered,
+    patients_of,
+)
 from pipeline_lib.notes.features.lexicon import Documents, Lexicon
-from pipeline_lib.privacy import MIN_PATIENTS, SMALL_COUNT
-from pipeline_lib.readers.values import map_distinct, to_mask, value_counts
+from pipeline_lib.notes.features.readings import Notes
+from pipeline_lib.privacy import SMALL_COUNT
+from pipeline_lib.readers.values import to_mask
 from pipeline_lib.runtime.storage import open_dataset
 from pipeline_lib.runtime.tables import Table, Tables
 from pipeline_lib.runtime.tallies import batches_of
 from pipeline_lib.sources.validation import schema
-from pipeline_lib.study.notes import Labels, NotesPopulation
 from pipeline_lib.training.examples import Examples
 
 RARE = "rare labels"
@@ -32,6 +39,7 @@ _IN_MEMORY = schema(
     patient="large_string",
     text="large_string",
     tokens=pa.list_(pa.large_string()),
+    contexts="large_string",
 )
 
 
@@ -50,32 +58,10 @@ def read_records(
     return stored.to_table(columns, wanted)
 
 
-def read_corpus(tables: Tables, population: NotesPopulation, splits: list[str]) -> pa.Table:
-    """Some splits, with the labels mapped, in an order that owes nothing to the files'."""
-    corpus = read_records(tables["corpus"], splits=splits)
-    if renamed := population.label_map:
-        labels = map_distinct(corpus["label"].combine_chunks(), lambda x: renamed.get(x, x), "str")
-        corpus = corpus.set_column(corpus.schema.get_field_index("label"), "label", labels)
+def read_corpus(tables: Tables, splits: list[str], reader: LabelReader) -> pa.Table:
+    """Some splits with their `labels`, in an order that owes nothing to the files'."""
+    corpus = reader.labelled(read_records(tables["corpus"], splits=splits))
     return corpus.sort_by([(name, "ascending") for name in ("text", "id", "label")])
-
-
-def patients_of(corpus: pa.Table) -> pa.ChunkedArray:
-    """Without a patient, each distinct text counts as one."""
-    return pc.coalesce(corpus["patient"], corpus["text"])
-
-
-def nameable_labels(corpus: pa.Table) -> set[str]:
-    """A rarer label may be free text about one patient, and so never leaves the workspace."""
-    uses = pa.table({"label": corpus["label"], "patient": patients_of(corpus)}).drop_null()
-    counts = uses.group_by("label").aggregate([("patient", "count_distinct")])
-    common = counts.filter(pc.field("patient_count_distinct") >= MIN_PATIENTS)
-    return set(common["label"].to_pylist())
-
-
-def choose_classes(train: pa.Table, settings: Labels) -> list[str]:
-    counts = value_counts(train["label"])
-    allowed = set(settings.only or nameable_labels(train)) - set(settings.exclude or [])
-    return sorted(sorted(allowed, key=lambda label: (-counts[label], label))[: settings.top])
 
 
 def groups_of(corpus: pa.Table) -> pa.Array:
@@ -120,15 +106,14 @@ def to_examples(encoder: Lexicon, corpus: pa.Table) -> tuple[Examples[Documents]
 
     Those labels are numbered in that order, and the rare ones, which go by one name, after them.
     """
-    texts, labels = corpus["text"].combine_chunks(), corpus["label"].combine_chunks()
-    counts, nameable = value_counts(labels), nameable_labels(corpus)
+    counts, nameable = label_counts(corpus), nameable_labels(corpus)
     unseen = sorted(counts.keys() - encoder.labels, key=lambda one: (one not in nameable, one))
     unknown: Counter[str] = Counter()
     for label in unseen:
         unknown[label if label in nameable else RARE] += counts[label]
     examples = Examples(
-        encoder.encode(texts, corpus["tokens"].combine_chunks()),
-        pc.index_in(labels, pa.array([*encoder.labels, *unseen])).to_numpy().astype(np.int64),
+        encoder.encode(Notes.of(corpus)),
+        numbered(corpus["labels"].combine_chunks(), [*encoder.labels, *unseen], encoder.several),
         groups_of(corpus),
         corpus["split"].combine_chunks(),
         np.ones(len(corpus)),

@@ -8,15 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from gensim.models import Word2Vec
 
-from pipeline_lib.notes.features.examples import patients_of
-from pipeline_lib.notes.features.lexicon import Lexicon, characters_of
+from pipeline_lib.notes.features.labels import patients_of
+from pipeline_lib.notes.features.lexicon import Lexicon
+from pipeline_lib.notes.features.readings import CHARACTERS, MARKED_WORDS, WORDS, Notes
+from pipeline_lib.notes.features.starting_vectors import Start
 from pipeline_lib.notes.models.networks import CnnSettings
 from pipeline_lib.notes.study import NotesStudy
 from pipeline_lib.privacy import MIN_PATIENTS, SMALL_COUNT
 from pipeline_lib.study.notes import Vectors
 
 # Passes over a corpus are chosen so that about this many tokens are read.
-TOKEN_BUDGET, EPOCHS = 15_000_000, (2, 30)
+TOKEN_BUDGETS, EPOCHS = {"cbow": 15_000_000, "skip_gram": 6_000_000}, (2, 30)
 
 
 class _Sentences:
@@ -39,12 +41,15 @@ def _frequent(tokens: pa.Array, patients: pa.Array, min_count: int) -> pa.Table:
     return totals.filter(enough).sort_by([("patients", "descending"), ("token", "ascending")])
 
 
-def _word2vec(tokens: pa.Array, frequent: pa.Table, settings: Vectors, seed: int) -> np.ndarray:
+def _word2vec(
+    tokens: pa.Array, frequent: pa.Table, start: Start | None, settings: Vectors, seed: int
+) -> np.ndarray:
+    size = start.vectors.shape[1] if start else settings.size
     if not len(frequent):
-        return np.zeros((0, settings.size), np.float32)
+        return np.zeros((0, size), np.float32)
     # One worker, because several race with each other and give other vectors on every run.
     model = Word2Vec(
-        vector_size=settings.size,
+        vector_size=size,
         window=settings.window,
         min_count=1,
         sg=settings.method == "skip_gram",
@@ -54,37 +59,61 @@ def _word2vec(tokens: pa.Array, frequent: pa.Table, settings: Vectors, seed: int
     # As text, since gensim takes an integer key for a position.
     words = frequent["token"].cast(pa.string()).to_pylist()
     model.build_vocab_from_freq(dict(zip(words, frequent["count"].to_pylist(), strict=True)))
-    epochs = settings.epochs or int(np.clip(TOKEN_BUDGET // len(tokens.flatten()), *EPOCHS))
+    if start:
+        found, vectors = start.of(frequent["token"].to_pylist())
+        model.wv.vectors[[model.wv.key_to_index[words[at]] for at in found]] = vectors
+    if settings.epochs == 0:
+        return model.wv[words]
+    budget = TOKEN_BUDGETS[settings.method or "cbow"]
+    epochs = settings.epochs or int(np.clip(budget // len(tokens.flatten()), *EPOCHS))
     sentences = _Sentences(tokens.cast(pa.list_(pa.string())))
     model.train(sentences, total_examples=len(tokens), epochs=epochs)
     return model.wv[words]
 
 
+def _settings(vectors: Vectors, reading: str) -> Vectors:
+    default = "cbow" if reading in (WORDS, CHARACTERS) else "skip_gram"
+    return vectors.model_copy(update={"method": vectors.method or default})
+
+
 def fit_lexicon(
-    study: NotesStudy, train: pa.Table, classes: list[str], terms: list[str]
+    study: NotesStudy, train: pa.Table, classes: list[str], terms: list[str], codes: dict[str, str]
 ) -> Lexicon:
     """`train` includes the unlabelled records."""
     # Shuffled, since word2vec learns least from what it reads last.
     train = train.take(np.random.default_rng(study.seed).permutation(len(train)))
     patients = patients_of(train).combine_chunks()
     networks = [model for model in study.models.values() if isinstance(model, CnnSettings)]
-    readings = {"words": train["tokens"].combine_chunks()}
-    if any(model.characters for model in networks):
-        readings["characters"] = characters_of(train["text"].combine_chunks())
+    embedded = sorted({reading for model in networks for reading in model.readings})
+    notes = Notes.of(train)
+    readings = {
+        reading: notes.read(reading) for reading in sorted({WORDS, MARKED_WORDS, *embedded})
+    }
     frequent = {
         reading: _frequent(tokens, patients, study.vectors.min_count)
         for reading, tokens in readings.items()
     }
+    file = study.vectors.file if embedded else None
+    start = Start.read(file, frequent[WORDS]["token"].to_pylist()) if file else None
     with ThreadPoolExecutor() as pool:
         jobs = {
-            reading: pool.submit(_word2vec, tokens, frequent[reading], study.vectors, study.seed)
+            reading: pool.submit(
+                _word2vec,
+                tokens,
+                frequent[reading],
+                start,
+                _settings(study.vectors, reading),
+                study.seed,
+            )
             for reading, tokens in readings.items()
-            if networks
+            if reading in embedded
         }
     return Lexicon(
         classes,
         terms,
         {reading: table["token"].to_pylist() for reading, table in frequent.items()},
-        int((frequent["words"]["patients"].to_numpy() > SMALL_COUNT).sum()),
+        int((frequent[WORDS]["patients"].to_numpy() > SMALL_COUNT).sum()),
         {reading: job.result() for reading, job in jobs.items()},
+        study.labels.several,
+        codes,
     )

@@ -1,4 +1,7 @@
-"""The one-layer CNN: vectors, a convolution, a global max-pool and a softmax layer."""
+"""The one-layer CNN: vectors, a convolution, a global max-pool and a softmax layer.
+
+A maximum tells only whether something occurs. So the default also sums a layer over all tokens.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -6,11 +9,15 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
 
 from pipeline_lib.notes.features.special_tokens import PADDING, UNKNOWN
 from pipeline_lib.notes.models.pooling import pool, response_table
 from pipeline_lib.training.batches import needs_static_shapes
 from pipeline_lib.training.randomness import Dropout, chosen
+
+# The sum is divided by the length to this power: a longer text says more, but not in proportion.
+LENGTH_POWER = 0.75
 
 
 def fine_tuned(vectors: np.ndarray) -> nn.Embedding:
@@ -20,10 +27,15 @@ def fine_tuned(vectors: np.ndarray) -> nn.Embedding:
 class Channel(nn.Module):
     """One reading of the text, as words or as characters."""
 
-    def __init__(self, vectors: np.ndarray, windows: Sequence[int], maps: int) -> None:
+    is_summed: Tensor
+
+    def __init__(self, vectors: np.ndarray, windows: Sequence[int], maps: int, sums: int) -> None:
+        """A token whose vector starts at 0, as padding's and an unknown one's do, is not summed."""
         super().__init__()
+        self.register_buffer("is_summed", torch.tensor(vectors.any(axis=1)), persistent=False)
         self.embedding = fine_tuned(vectors)
         self.convolutions = nn.ModuleList(nn.Conv1d(vectors.shape[1], maps, w) for w in windows)
+        self.summed = nn.Linear(vectors.shape[1], sums) if sums else None
         self.tables: list[Tensor] = []  # of the whole vocabulary, while predicting
 
     def train(self, mode: bool = True) -> Self:
@@ -33,6 +45,7 @@ class Channel(nn.Module):
     def forward(self, words: Tensor) -> Tensor:
         layers: Any = self.convolutions
         vectors, real = self.embedding.weight, words != PADDING
+        counted = self.is_summed[words]
         if not torch.is_grad_enabled() and (self.tables or words.numel() >= len(vectors)):
             tables = self.tables = self.tables or [
                 response_table(vectors, c.weight) for c in layers
@@ -45,6 +58,10 @@ class Channel(nn.Module):
             pool(vectors, layer.weight, table, words, real) + layer.bias
             for layer, table in zip(layers, tables, strict=True)
         ]
+        if self.summed:
+            shares = counted / counted.sum(dim=1, keepdim=True).clamp_min(1) ** LENGTH_POWER
+            responses = self.summed(vectors).relu()
+            pooled.append(embedding_bag(words, responses, mode="sum", per_sample_weights=shares))
         return torch.cat(pooled, dim=1).relu()
 
 
@@ -68,12 +85,13 @@ class TextCnn(nn.Module):
         maps: int,
         dropout: float,
         word_dropout: float = 0,
+        sums: int = 0,
     ) -> None:
         super().__init__()
-        self.channels = nn.ModuleList(Channel(vectors, windows, maps) for vectors in channels)
+        self.channels = nn.ModuleList(Channel(vectors, windows, maps, sums) for vectors in channels)
         self.word_dropout = word_dropout
         self.dropout = Dropout(dropout)
-        self.output = nn.Linear(len(channels) * len(windows) * maps, classes)
+        self.output = nn.Linear(len(channels) * (len(windows) * maps + sums), classes)
 
     def forward(self, *readings: Tensor) -> Tensor:
         pooled = []

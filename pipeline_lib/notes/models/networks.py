@@ -2,16 +2,32 @@
 
 import re
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    model_validator,
+)
 
 from pipeline_lib.notes.features.lexicon import Documents, Lexicon
+from pipeline_lib.notes.features.readings import (
+    CHARACTERS,
+    MARKED_CHARACTERS,
+    MARKED_WORDS,
+    WORDS,
+    is_marked,
+)
 from pipeline_lib.notes.features.special_tokens import FIRST_WORD
 from pipeline_lib.notes.models.base import NotesModel
 from pipeline_lib.study.models import NetworkSettings
-from pipeline_lib.study.settings import OneOrMore, Share
+from pipeline_lib.study.settings import OneOrMore, Share, absolute_path
 from pipeline_lib.training.learner import Learner
 
 if TYPE_CHECKING:
@@ -33,7 +49,9 @@ PAPER = {
     "padding": "head",
     "truncation": "tail",
     # What the paper does not have.
+    "negation": False,
     "characters": False,
+    "sums": 0,
     "word_dropout": 0,
     "weight_decay": 0,
     "averaging": 0,
@@ -51,7 +69,9 @@ class CnnSettings(NetworkSettings, NotesModel):
     preset: Literal["paper"] | None = None
     windows: OneOrMore[PositiveInt] = [1, 2, 3]  # noqa: RUF012
     maps: PositiveInt = 128
+    sums: NonNegativeInt = 128  # features that are summed over the tokens
     characters: bool = True
+    negation: bool = True  # reads what is denied, and family history, as other tokens
     length: PositiveInt | None = None  # None reads each text whole
     padding: End = "head"
     truncation: End = "tail"
@@ -70,12 +90,13 @@ class CnnSettings(NetworkSettings, NotesModel):
 
     @property
     def readings(self) -> list[str]:
-        return ["words", "characters"] if self.characters else ["words"]
+        both = [MARKED_WORDS, MARKED_CHARACTERS] if self.negation else [WORDS, CHARACTERS]
+        return both if self.characters else both[:1]
 
     def network(self, encoder: Lexicon) -> "nn.Module":
         from pipeline_lib.notes.models.cnn import TextCnn
 
-        shape = self.model_dump(include={"windows", "maps", "dropout", "word_dropout"})
+        shape = self.model_dump(include={"windows", "maps", "dropout", "word_dropout", "sums"})
         channels = [_starting_vectors(encoder, reading) for reading in self.readings]
         return TextCnn(channels, len(encoder.classes), **shape)
 
@@ -106,6 +127,7 @@ class SequenceSettings(PaperCnnSettings):
 
     windows: Annotated[OneOrMore[PositiveInt], Field(max_length=1)]
     characters: Annotated[bool, Field(le=False)]
+    sums: Annotated[int, Field(ge=0, le=0)]
     hidden_size: PositiveInt = 100
     max_gradient: PositiveFloat | None = 1
 
@@ -117,7 +139,7 @@ class SequenceSettings(PaperCnnSettings):
         assert name is not None
         cell, depth = None if name[2] == "cnn" else name[2], int(name[3])
         return SequenceNetwork(
-            _starting_vectors(encoder, "words"),
+            _starting_vectors(encoder, self.readings[0]),
             len(encoder.classes),
             convolutions=int(bool(name[1])) if cell else depth,
             cell=cell,
@@ -132,8 +154,43 @@ class SequenceSettings(PaperCnnSettings):
         return Layout(self.length, False, self.truncation == "head", margin=0, trimmed=True)
 
 
+class TransformerSettings(NetworkSettings, NotesModel):
+    SPACE: ClassVar = {"learning_rate": [2e-5, 5e-5, 1e-4]}
+    IS_EXTRA: ClassVar = True
+
+    encoder: Annotated[str, Field(min_length=1)] = "google-bert/bert-base-chinese"  # or a folder
+    layers: PositiveInt | None = None  # the first so many; None keeps all
+    window: Annotated[int, Field(ge=16)] = 256  # in tokens
+    dropout: Share = 0.1
+    epochs: PositiveInt = 4
+    batch_size: PositiveInt = 32
+    learning_rate: PositiveFloat = 5e-5
+    warmup: Share = 0.1
+    mixed_precision: bool = True
+    weight_decay: NonNegativeFloat = 0.01
+    averaging: NonNegativeFloat = 0
+    max_gradient: PositiveFloat | None = 1
+    stop_on: Literal["loss", "macro_f1"] = "macro_f1"
+
+    def located(self, info: ValidationInfo) -> Self:
+        """A folder is found from the study file, as any path is."""
+        if "://" in self.encoder:
+            raise ValueError("`encoder` must be a name on Hugging Face or a local folder")
+        path = absolute_path(self.encoder, info)
+        is_folder = self.encoder.startswith((".", "/", "~")) or Path(path).is_dir()
+        return self.changed({"encoder": path}) if is_folder else self
+
+    def learner(self, encoder: Lexicon) -> Learner[Documents]:
+        from pipeline_lib.notes.models.fine_tuning import TransformerLearner
+
+        return TransformerLearner(self, len(encoder.classes))
+
+
 def _starting_vectors(encoder: Lexicon, reading: str) -> np.ndarray:
     vectors = encoder.vectors[reading]
     if len(vectors) > 1:
         vectors = (vectors - vectors.mean(axis=0)) * (VECTOR_SCALE / vectors.std())
+    vectors = vectors * ~np.array(
+        [[is_marked(token)] for token in encoder.entries[reading]], bool
+    ).reshape(-1, 1)
     return np.pad(vectors, [(FIRST_WORD, 0), (0, 0)])

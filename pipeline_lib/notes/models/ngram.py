@@ -1,7 +1,7 @@
-"""A linear SVM on the TF-IDF of character 1-3-grams."""
+"""A logistic regression on the weighted counts of character 1-3-grams."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -9,24 +9,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import PositiveFloat, PositiveInt
 from scipy import sparse
+from scipy.special import rel_entr
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.notes.features.lexicon import Documents, Lexicon, characters_of
+from pipeline_lib.notes.features.lexicon import Documents, Lexicon
+from pipeline_lib.notes.features.readings import characters_of
 from pipeline_lib.notes.models.base import NotesModel
 from pipeline_lib.privacy import MIN_PATIENTS
 from pipeline_lib.study.models import ClassWeights
 from pipeline_lib.training.examples import Examples
-from pipeline_lib.training.learner import ArrayLearner
+from pipeline_lib.training.label_sets import emphasis_of, has_several, indicators
+from pipeline_lib.training.learner import ArrayLearner, mean_of_one
 from pipeline_lib.training.monitor import Monitor
 
 LONGEST = 3
 BITS = 21  # enough for any code point, so three fit in one integer
-NEVER = -2.0  # the margin of a class that this fold has no example of
+NEVER = -10.0  # the logit of a class that this fold has no example of
+FREEDOM = 20  # scikit-learn's C at a `penalty` of 1
+# An n-gram's labels are smoothed by so many texts, and it counts as telling at least so many nats.
+PRIOR_TEXTS, LEAST_INFORMATION = 5, 0.05
 
 
-def ngrams(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The row and the integer form of every n-gram."""
-    lists = characters_of(texts)
+def ngrams(lists: pa.ListArray) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the integer form of every n-gram of these code points."""
     characters, rows = lists.flatten().to_numpy(), pc.list_parent_indices(lists).to_numpy()
     grams, found = characters.astype(np.int64), []
     for size in range(1, LONGEST + 1):
@@ -36,7 +41,7 @@ def ngrams(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate([rows for rows, _ in found]), np.concatenate([g for _, g in found])
 
 
-def count_ngrams(texts: pa.Array, known: np.ndarray) -> sparse.csr_matrix:
+def count_ngrams(texts: pa.ListArray, known: np.ndarray) -> sparse.csr_matrix:
     blocks = []
     for start in range(0, len(texts), 20_000):
         some = texts.slice(start, 20_000)
@@ -46,6 +51,17 @@ def count_ngrams(texts: pa.Array, known: np.ndarray) -> sparse.csr_matrix:
         entries = np.ones(kept.sum(), np.float32), (rows[kept], columns[kept])
         blocks.append(sparse.csr_matrix(entries, shape=(len(some), len(known))))
     return sparse.vstack(blocks, "csr")
+
+
+def term_weights(counts: sparse.csr_matrix, truth: sparse.csc_array) -> np.ndarray:
+    """The geometric mean of each n-gram's IDF and of what it tells about the label."""
+    idf = 1 + np.log((1 + counts.shape[0]) / (1 + counts.getnnz(axis=0)))
+    prior = truth.sum(axis=0) / truth.sum()
+    together = sparse.csr_array(truth.T @ counts.sign())
+    totals, information = together.sum(axis=0) + PRIOR_TEXTS, np.zeros(len(idf))
+    for label, share in enumerate(prior):
+        information += rel_entr((together[label].toarray() + PRIOR_TEXTS * share) / totals, share)
+    return np.sqrt(idf * (information + LEAST_INFORMATION)).astype(np.float32)
 
 
 def tf_idf(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
@@ -59,6 +75,7 @@ class NgramSettings(NotesModel):
     SPACE: ClassVar = {"penalty": [0.25, 0.5, 1.0, 2.0, 4.0], "class_weights": [0.0, 0.5]}
 
     min_patients: PositiveInt = 3  # fewer count as 3
+    negation: bool = True  # reads what is denied, and family history, as other characters
     penalty: PositiveFloat = 1
     class_weights: ClassWeights = 0
 
@@ -71,40 +88,62 @@ class NgramLearner(ArrayLearner[Documents]):
     settings: NgramSettings
     classes: int
 
+    def _characters(self, inputs: Documents) -> pa.ListArray:
+        return characters_of(inputs.texts, inputs.contexts if self.settings.negation else None)
+
     def fit(
         self, train: Examples[Documents], held_out: Examples[Documents], seed: int, monitor: Monitor
     ) -> None:
-        from sklearn.svm import LinearSVC
-
-        texts, classes = train.inputs.texts, self.classes
+        texts = self._characters(train.inputs)
         grams = np.sort(pc.unique(ngrams(texts)[1]).to_numpy())
         counts = count_ngrams(texts, grams)
-        texts_with = counts.getnnz(axis=0)
         # By patient, because the n-grams are stored with the model and a name is one too.
         patients = pc.dictionary_encode(train.groups).indices.to_numpy()
         by_patient = sparse.csr_matrix((np.ones(len(texts)), (patients, np.arange(len(texts)))))
-        common = (by_patient @ counts).getnnz(axis=0) >= max(
-            self.settings.min_patients, MIN_PATIENTS
-        )
-        if not common.any():
+        least = max(self.settings.min_patients, MIN_PATIENTS)
+        if not (common := (by_patient @ counts).getnnz(axis=0) >= least).any():
             raise InputError("No characters recur in the training texts. Check `sections`.")
-        idf = (1 + np.log((1 + len(texts)) / (1 + texts_with[common]))).astype(np.float32)
-        features = tf_idf(counts[:, common], idf).astype(np.float64)
-
-        emphasis = np.bincount(train.labels)[train.labels] ** -self.settings.class_weights
-        # Half precision halves the model's size, and a margin does not need more.
-        weights = np.zeros((len(idf), classes), np.float16)
-        bias = np.full(classes, NEVER, np.float32)
-        for label in monitor.track(np.unique(train.labels).tolist(), "labels"):
-            svm = LinearSVC(C=1 / self.settings.penalty, dual=True, tol=0.01, random_state=seed)
-            svm.fit(features, train.labels == label, emphasis / emphasis.mean())
-            weights[:, label], bias[label] = svm.coef_[0], svm.intercept_[0]
+        counts, truth = counts[:, common], indicators(train.labels, self.classes).tocsc()
+        idf = term_weights(counts, truth)
+        weights, bias = self._regression(tf_idf(counts, idf), train.labels, truth, seed, monitor)
+        # Half precision halves the model's size, and a logit does not need more.
+        weights = weights.astype(np.float16)
         self.weights = {"grams": grams[common], "idf": idf, "weights": weights, "bias": bias}
+
+    def _regression(
+        self,
+        features: sparse.csr_matrix,
+        labels: np.ndarray,
+        truth: sparse.csc_array,
+        seed: int,
+        monitor: Monitor,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One for all the labels, or one for each where a record may have several."""
+        from sklearn.linear_model import LogisticRegression
+
+        sizes = truth.sum(axis=0)
+        emphasis = mean_of_one(emphasis_of(labels, sizes.clip(1) ** -self.settings.class_weights))
+        weights = np.zeros((features.shape[1], self.classes), np.float32)
+        bias = np.where(sizes, -NEVER, NEVER).astype(np.float32)
+        varied = np.flatnonzero((sizes > 0) & (sizes < len(labels)))
+        new = partial(LogisticRegression, C=FREEDOM / self.settings.penalty, random_state=seed)
+        if has_several(labels):
+            for label in monitor.track(varied.tolist(), "labels"):
+                own = new(solver="liblinear", dual=True, tol=0.1, intercept_scaling=3)
+                own.fit(features, truth[:, label].toarray() > 0, emphasis)
+                weights[:, label], bias[label] = own.coef_[0], own.intercept_[0]
+        else:
+            joint = new(solver="saga", tol=0.02).fit(features, labels, emphasis)
+            # Of two labels, the first is the reference.
+            bias[varied], fitted = 0, varied[-len(joint.coef_) :]
+            weights[:, fitted], bias[fitted] = joint.coef_.T, joint.intercept_
+        return weights, bias
 
     @cached_property
     def _matrix(self) -> np.ndarray:
         return self.weights["weights"].astype(np.float32)
 
     def logits(self, inputs: Documents) -> np.ndarray:
-        features = tf_idf(count_ngrams(inputs.texts, self.weights["grams"]), self.weights["idf"])
+        counts = count_ngrams(self._characters(inputs), self.weights["grams"])
+        features = tf_idf(counts, self.weights["idf"])
         return features @ self._matrix + self.weights["bias"]

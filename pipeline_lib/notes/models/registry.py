@@ -8,6 +8,7 @@ SEQUENCE_NETWORKS += ["cnn_lstm1", "cnn_lstm2", "cnn_gru1", "cnn_gru2"]
 MODELS: dict[str, type[ModelSettings]] = {
     "cnn": networks.CnnSettings,
     "ngram": ngram.NgramSettings,
+    "transformer": networks.TransformerSettings,
     "cnn1": networks.PaperCnnSettings,
     **dict.fromkeys(SEQUENCE_NETWORKS, networks.SequenceSettings),
     ENSEMBLE: ModelSettings,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline_lib.evaluation.assessment import Assessment
-from pipeline_lib.evaluation.metrics import LabelScores
+from pipeline_lib.evaluation.label_scores import LabelScores
 from pipeline_lib.notes.features.examples import RARE
 from pipeline_lib.notes.predictor import NotesPredictor
 from pipeline_lib.privacy import SMALL_COUNT, hidden_parts, rounded, rounded_count, rounded_parts
@@ -22,7 +22,7 @@ class ByLabel(NamedTuple):
     rows: list[list[Any]]
     poorly_recalled: list[str]
     unverified: list[str]
-    matrix: Heatmap
+    matrix: Heatmap | None
     confusions: list[list[str]]
 
 
@@ -40,20 +40,22 @@ def by_label(
     sizes, hidden, rows = rounded_parts(counts), hidden_parts(counts), []
     for at in order:
         metrics = rounded({m: each[m][at] for m in each if names[at] not in hidden})
-        rows.append([names[at], sizes[names[at]], *metrics.values()])
+        rows.append([predictor.encoder.title_of(names[at]), sizes[names[at]], *metrics.values()])
         figures[f"{name}/f1/{key_of(names[at])}"] = metrics.get("f1")
     rows += [[RARE, sizes[RARE]]] if counts[RARE] else []
 
     shown, recall = [at for at in order if names[at] not in hidden], each["recall"]
     poor = [at for at in shown if at < len(classes) and recall[at] < POOR_RECALL]
-    confused, named = np.zeros((len(names), len(names)), int), scores.labels < len(names)
-    np.add.at(confused, (scores.labels[named], scores.ranking[named, 0]), 1)
+    confused, several = np.zeros((len(names), len(names)), int), predictor.encoder.several
+    if not several:  # where no one label is taken for another
+        named = scores.labels < len(names)
+        np.add.at(confused, (scores.labels[named], scores.ranking[named, 0]), 1)
     return ByLabel(
         name,
         rows,
         [f"{names[at]} ({recall[at]:.0%})" for at in sorted(poor, key=recall.__getitem__)],
         [label for at, label in enumerate(classes) if at not in shown],
-        _matrix(confused, names, shown[:MATRIX_LABELS]),
+        None if several else _matrix(confused, names, shown[:MATRIX_LABELS]),
         _confusions(confused, names, shown),
     )
 

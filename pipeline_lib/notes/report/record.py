@@ -8,27 +8,34 @@ import numpy as np
 import pyarrow.compute as pc
 
 from pipeline_lib.errors import InputError
-from pipeline_lib.notes.phrases import phrases_behind
+from pipeline_lib.notes.corpus.contexts import DENIED
+from pipeline_lib.notes.phrases import Phrases, phrases_behind
 from pipeline_lib.notes.predictor import NotesPredictor
 from pipeline_lib.report.html import render_page
 from pipeline_lib.runtime.tables import Tables
 from pipeline_lib.sources.notes.record_text import read_outline
+from pipeline_lib.training.label_sets import given
 
 
 def explain(
     predictor: NotesPredictor, population: str, tables: Tables, record: str, title: str
 ) -> tuple[dict[str, Any], bytes]:
-    found = tables["corpus"].read(["text", "tokens"], filters=pc.field("id") == record)
+    found = tables["corpus"].read(["text", "tokens", "contexts"], filters=pc.field("id") == record)
     if len(found) != 1:
-        raise InputError(f"{len(found)} records of '{population}' have that id and some text.")
+        raise InputError(f"{len(found)} records of '{population}' have that id and clinical text.")
     [phrases] = phrases_behind(predictor, found)
     strongest, against = phrases.strongest(8), phrases.strongest(4, -1)
     strengths = np.zeros(len(phrases.words))
     for span, effect in [*against, *strongest]:
         strengths[span] = effect / np.abs(phrases.effects).max()
-    top = np.argsort(-phrases.probabilities, kind="stable")[:3]
-    classes, shares = predictor.encoder.classes, predictor.profile["scores"]
-    labels = [(classes[at], float(phrases.probabilities[at]), shares[at]) for at in top]
+    encoder, shares = predictor.encoder, predictor.profile["scores"]
+    [said] = predictor.labels_of(phrases.probabilities[None]).to_pylist()
+    said = {key: said[key] for key in ("label", "probability", "labels", "answer") if key in said}
+    shown = 3 + encoder.several * int(given(phrases.probabilities[None]).sum())
+    labels = [
+        (encoder.title_of(encoder.classes[at]), float(phrases.probabilities[at]), shares[at])
+        for at in np.argsort(-phrases.probabilities, kind="stable")[:shown]
+    ]
 
     def factors(spans: list[tuple[slice, float]]) -> dict[str, float]:
         by_text: dict[str, float] = {}
@@ -43,16 +50,25 @@ def explain(
         "notes/report/templates/record.html",
         title,
         labels=labels,
-        sections=list(_in_sections(phrases.words, strengths.tolist(), read_outline(outline))),
+        said=said,
+        sections=list(_in_sections(phrases, strengths.tolist(), read_outline(outline))),
         **result,
     )
-    return {"label": labels[0][0], "probability": labels[0][1], **result}, page
+    return said | result, page
 
 
 def _in_sections(
-    words: list[str], strengths: list[float], outline: list[tuple[str, int]]
-) -> Iterator[tuple[str, list[tuple[str, float]]]]:
+    phrases: Phrases, strengths: list[float], outline: list[tuple[str, int]]
+) -> Iterator[tuple[str, list[tuple[str, float, bool]]]]:
+    """Each word with its strength, and whether it is denied."""
+    words = phrases.words
     ends = np.cumsum([length + 1 for _, length in outline])  # a space follows each section
     places = ends.searchsorted(np.cumsum([0, *map(len, words)])[:-1], "right")
     for at, (heading, _) in enumerate(outline):
-        yield heading, [(words[n], strengths[n]) for n in np.flatnonzero(places == at)]
+        yield (
+            heading,
+            [
+                (words[n], strengths[n], phrases.contexts[n] == DENIED)
+                for n in np.flatnonzero(places == at)
+            ],
+        )

@@ -10,7 +10,7 @@ from scipy import sparse
 from pipeline_lib.onset.features.families import membership
 from pipeline_lib.onset.features.histories import Histories
 from pipeline_lib.onset.features.vocabulary import Vocabulary
-from pipeline_lib.training.examples import NO_LABEL
+from pipeline_lib.training.label_sets import NO_LABEL
 
 MAX_TASKS = 192
 MIN_ONSETS = 20

@@ -63,8 +63,6 @@ def results_in(rows: FeatureRows) -> pa.Table:
 class Vocabulary(Encoder[Histories]):
     """The defaults are those of a model of format 1."""
 
-    SCORES = RiskScores
-
     tokens: list[str]  # the demographics, then the codes, then the care settings
     slices: int
     descriptions: dict[str, str]
@@ -240,6 +238,11 @@ class Vocabulary(Encoder[Histories]):
     def measured(self, inputs: Histories) -> sparse.csr_array:
         """A column for each measurement."""
         return inputs.static[:, self.history_columns.stop :: len(STATISTICS)]
+
+    def scores(
+        self, labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
+    ) -> RiskScores:
+        return RiskScores(labels, probabilities, weights)
 
     def profile(self, inputs: Histories, probabilities: np.ndarray) -> Profile:
         return profile_of(self, inputs, probabilities)

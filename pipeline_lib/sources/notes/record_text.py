@@ -32,6 +32,18 @@ _NEXT_SECTION = "\x1e"
 # The words below, for the segmenter to keep whole.
 FIELD_WORDS = r"年龄(?:[0-9]+至[0-9]+岁|新生儿)|性别[男女]"
 
+# What forms hold where nothing was written. Model-labelled.
+_BLANKS = (
+    "[暂暫]?(?:[无無]|缺)(?:特殊|内容|记录|数据|描述|资料)?|没有|不[详詳]|未(?:填写?|知|提供|记录|录入)"
+    "|待(?:补充?|查|填写?)|[同见][上前]|略|空白?|测试|男|女|n/?a|null|none|nan|nil|test|x+"
+)
+_NO_CLINICAL_TEXT = rf"^(?:{FIELD_WORDS}|{_BLANKS}|(?:主诉|[现既][病往]史) ?:|\PL)*$"
+
+
+def has_clinical_text(texts: pa.Array) -> pa.Array:
+    """False if there is only age, sex, figures, signs, or words such as 暂无 and 不详."""
+    return pc.invert(pc.match_substring_regex(texts, _NO_CLINICAL_TEXT)).fill_null(False)
+
 
 def normalise_text(cells: pa.Array) -> pa.Array:
     """Half-width forms, lower case and single spaces; null if nothing is left."""

@@ -14,14 +14,15 @@ from pipeline_lib.sources.source import Source, file_source, listed_files
 from pipeline_lib.sources.validation import RowValidator, TableSpec, schema
 from pipeline_lib.study.notes import NotesPopulation
 from pipeline_lib.terminology.headings import is_diagnosis
-from pipeline_lib.terminology.labels import first_diagnosis
+from pipeline_lib.terminology.labels import all_diagnoses, first_diagnosis
 
 MAX_CHARACTERS = 100_000
 SCHEMA = schema(id="str", label="str", patient="str", date="date32", text="str", outline="str")
 FIELDS = ["id", "label", "patient", "date"]
 
 
-def records_source(population: NotesPopulation) -> Source:
+def records_source(population: NotesPopulation, several: bool) -> Source:
+    """With `several`, `label` holds all of a record's diagnoses."""
     headers = {"id": "id"} | population.model_dump(include=set(FIELDS), exclude_none=True)
     if population.role == "scoring":
         del headers["label"]
@@ -40,12 +41,13 @@ def records_source(population: NotesPopulation) -> Source:
     group = listed_files(
         "records", population.records, population, column_spec, to_raw, population.encoding
     )
-    spec = TableSpec("records", SCHEMA, partial(_records, population))
+    spec = TableSpec("records", SCHEMA, partial(_records, population, several))
+    names = [file.name for file in group.files]
     return file_source(
         spec,
         [group],
         population,
-        [headers, population.headings, population.worksheets, [file.name for file in group.files]],
+        [headers, population.headings, population.worksheets, names, several],
     )
 
 
@@ -69,7 +71,7 @@ def _raw(population: NotesPopulation, rows: Rows) -> pa.Table:
     return rows.table(**columns)
 
 
-def _records(population: NotesPopulation, validator: RowValidator) -> pa.Table:
+def _records(population: NotesPopulation, several: bool, validator: RowValidator) -> pa.Table:
     ids = validator.identifier("id")
     columns = {
         header: validator[f"section{at}"] for at, header in enumerate(population.text_columns)
@@ -78,7 +80,9 @@ def _records(population: NotesPopulation, validator: RowValidator) -> pa.Table:
     validator.drop(to_mask(text.is_null()), "no text")
     return validator.table(
         id=ids,
-        label=map_distinct(validator["label"], first_diagnosis, pa.string()),
+        label=map_distinct(
+            validator["label"], all_diagnoses if several else first_diagnosis, pa.string()
+        ),
         patient=validator.identifier("patient", required=False),
         date=validator.date("date", required=population.date is not None),
         text=text,

@@ -18,25 +18,30 @@ from pipeline_lib.study.base import Layout, Population
 RISKS = schema(
     patient_id="str", index_date="date32", risk="double", model_version="int32", period="str"
 )
-LABELS = schema(id="str", label="str", label_2="str", label_3="str", model_version="int32")
+LABELS = schema(
+    id="str", label="str", label_2="str", label_3="str", labels="str", model_version="int32"
+)
 _OURS = Population(role="scoring", max_dropped=0)
-_MAY_BE_ABSENT = frozenset({"index_date"})
 
 
 def published_risks(file: str) -> Source:
-    return _source(file, RISKS, ["patient_id", "as_of", "index_date", "risk"], _clean_risks)
+    return _source(file, RISKS, ["patient_id", "as_of", "risk"], ["index_date"], _clean_risks)
 
 
 def published_labels(file: str) -> Source:
-    return _source(file, LABELS, ["id", "label", "label_2", "label_3"], _clean_labels)
+    return _source(file, LABELS, ["id", "label"], ["label_2", "label_3", "labels"], _clean_labels)
 
 
 def _source(
-    file: str, table: pa.Schema, names: Sequence[str], clean: Callable[[RowValidator], pa.Table]
+    file: str,
+    table: pa.Schema,
+    names: Sequence[str],
+    optional: Sequence[str],
+    clean: Callable[[RowValidator], pa.Table],
 ) -> Source:
-    headers = {name: name for name in [*names, "model_version"]}
+    headers = {name: name for name in [*names, *optional, "model_version"]}
     remedy = "Name a file that `cohortline score` wrote for this study."
-    columns = ColumnSpec(headers, if_present=_MAY_BE_ABSENT & headers.keys(), remedy=remedy)
+    columns = ColumnSpec(headers, if_present=frozenset(optional), remedy=remedy)
     group = listed_files("scores", [file], Layout(), columns, _raw, _OURS.encoding)
     return file_source(TableSpec("scores", table, clean), [group], _OURS, headers)
 
