@@ -24,13 +24,13 @@ FROM base AS cpu
 # The index of PyTorch's CPU builds. Left empty, pip takes the usual build, which is far larger.
 ARG TORCH_CPU_INDEX=""
 RUN if [ -n "$TORCH_CPU_INDEX" ]; then pip install --no-deps --index-url "$TORCH_CPU_INDEX" torch; fi \
-    && pip install ".[airflow,postgres]"
+    && pip install ".[airflow,postgres,transformer]"
 USER cohortline
 WORKDIR /home/cohortline
 
 FROM base AS cuda
 # PyTorch's usual Linux build brings its CUDA libraries. The host supplies the driver.
-RUN pip install ".[airflow,postgres]"
+RUN pip install ".[airflow,postgres,transformer]"
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER cohortline
 WORKDIR /home/cohortline

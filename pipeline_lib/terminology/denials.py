@@ -11,6 +11,7 @@ Span = tuple[int, int]
 _SIMPLIFIED = str.maketrans(
     "無沒認見陰陽聞觸捫發現訴檢誘顯轉緩燒癢腫熱", "无没认见阴阳闻触扪发现诉检诱显转缓烧痒肿热"
 )
+_TRADITIONAL = re.compile(f"[{''.join(map(chr, _SIMPLIFIED))}]")
 
 _DEGREE = "(?:明显的?|任何|什么|啥|显著|完全|特殊|怎么|太大|多大|一点)"
 _FOUND = "(?:见到?|闻及|触及|扪及|探及|引出|检出|查见|查出|发现|提示|出现|及)"
@@ -29,7 +30,8 @@ _LOOKALIKES = (
 )
 _NO_DENIAL = re.compile(
     rf"{_LOOKALIKES}|(?:无|没有?|未)(?:见|能|得到|有)?{_DEGREE}?(?:{_MISSED}|明?确?(?:诱因|原因))"
-    r"|(?:排除|除外)(?:标准|条件|一?下)|不是(?:很|太|特|十分|非常|一直|每|总|因)"
+    r"|不是(?:很|太|特|十分|非常|一直|每|总|因)",
+    re.MULTILINE,
 )
 # 不 mostly makes a finding (不适, 不规则, 不通气), so it denies only these.
 _SYMPTOM = (
@@ -37,29 +39,29 @@ _SYMPTOM = (
     "|红肿?|肿胀?|[出流带]血|恶心|头[晕痛疼]|胸[闷痛]|便秘|过敏|麻木?|抽搐|吸烟|抽烟|[饮喝]酒|哭闹)"
 )
 _BEFORE = re.compile(
-    r"(?=[否无未没不排除])(?:"
-    # 有无 asks, and 不能排除 suspects.
+    r"(?=[否无未没不已可基])(?:"
+    # 有无 asks, and a bare 排除 mostly says what is yet to be ruled out.
     r"(?P<formal>否认[: ]{0,2}|(?<![有缘时])无|未|不伴|不存在|不考虑|不是"
-    r"|(?<![不未待需要以法能步应])(?<![不未难]完全)(?:排除|除外))"
+    r"|(?:已经?|(?<!不)可以?|基本)(?:排除|除外))"
     r"|(?P<spoken>(?<![有淹埋沉出])没有?)"
-    rf"|不再?{_SYMPTOM}(?!不?出(?!血))"
+    rf"|不(?:再|怎么)?{_SYMPTOM}(?!不?出(?!血))"
     rf"(?:[、和或及]?{_SYMPTOM}(?!\d))*)"
 )
 _ASKING = re.compile(r"(?<!不)(\w)不\1")  # 咳不咳, 是不是
 _SEAM = r",.。;!?:\s"
 # What follows these is affirmed again.
 _TURN = (
-    "但|可是|不过|然而|而|却|就|只|仅|然后|后来|现在|目前|今[天日早]|昨|最近|所以|因|于是|还是|仍|偶|稍"
+    "但|可是|不过|然而|而|却|就|只|仅|然后|后来|现在|目前|今[天日早]|昨|最近|所以|因|于是|还|仍|轻微|偶|稍"
     "|(?<![没未或及和伴患])有|(?<!不)伴|出现|可见|可[闻触扪]及|考虑|诊断|给?予|请问|怎么|为什么"
 )
 _WORD = rf"(?:(?!{_TURN})[^{_SEAM}、]|(?<=\d)\.(?=\d))"
-_LEAD = rf"(?:再|曾|明显|怎么|伴|患|有|诉|{_FOUND})*"
+_LEAD = rf"(?:再|曾|明显|怎么|伴|患|有|诉|{_FOUND}){{0,5}}"
 # In a list, an item that lasts for a time or is said to be well stands by itself.
 _ON_ITS_OWN = (
     rf"(?![^{_SEAM}、]{{0,12}}(?:[\d一两二三四五六七八九十半][个余多]?(?:天|日|周|月|年|小时)"
     rf"|(?:[^不]可|[^不]好|正常|一般|如常|阳性|\+\))(?![^{_SEAM}、])))"
 )
-_ITEMS = rf"(?:、 ?{_ON_ITS_OWN}{_WORD}{{1,20}})*"
+_ITEMS = rf"(?:、 ?{_ON_ITS_OWN}{_WORD}{{1,20}}){{0,40}}"
 # Commas and spaces join a list only if its last words show it to be one: 否认肝炎,结核等病史.
 _CLOSED_LIST = (
     rf"(?<![史等])(?:(?:, ?|[ 、]){_ON_ITS_OWN}(?![既曾])(?:(?![史等]){_WORD}){{1,6}}){{1,12}}"
@@ -82,9 +84,9 @@ _LISTED_SUBJECTS = re.compile(rf"(?:、(?!性阳|\)\+|[天日周月年]\d)[^{_SE
 _LONGEST_SUBJECT = 80
 
 
-def denied_spans(section: str) -> Iterator[Span]:
-    """Of normalised text. Each holds the cue and all that it denies, and they may overlap."""
-    text = section.translate(_SIMPLIFIED)
+def denied_spans(sections: str) -> Iterator[Span]:
+    """Of normalised text, a section a line. Each has a cue and what it denies. They may overlap."""
+    text = sections.translate(_SIMPLIFIED) if _TRADITIONAL.search(sections) else sections
     for cue in _BEFORE.finditer(text):
         if _ASKING.match(text, max(cue.start() - 1, 0)):
             continue

@@ -5,6 +5,7 @@ Stored models read notes by these rules, so a change to them needs a new format 
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from pipeline_lib.terminology.denials import Span
 
@@ -17,33 +18,35 @@ _HAS = "患|有(?![点些时])|得[过了]|死于|因|确诊|查出|曾|既往|�
 _DISEASE = "[^,.。;!?\\s]{0,8}(?:病|癌|炎|瘤|史|高血压|哮喘|结核|过敏)"
 _CLAUSE = r"[^,.。;!?\s]*"
 _FAMILY = re.compile(
+    # One look at a character rules out most places.
+    r"(?=[家父母其爸妈外祖爷奶姥哥弟姐妹兄舅叔姑姨亲])(?:"
     r"家族史 ?: ?[^。\s]*|(?P<named>家族(?:遗传)?病?史)"
-    rf"|(?P<relative>{_RELATIVE})(?:[、和及与]?(?:{_RELATIVE}))*(?:{_HAS}|(?={_DISEASE}))"
-    rf"(?:(?!患[儿者]|本人|孩子|宝宝|我)[^,.。;!?\s])*"
+    rf"|(?P<relative>{_RELATIVE})(?:[、和及与]?(?:{_RELATIVE})){{0,8}}(?:{_HAS}|(?={_DISEASE}))"
+    rf"(?:(?!患[儿者]|本人|孩子|宝宝|我)[^,.。;!?\s])*)"
 )
 _CLAUSE_BACKWARDS = re.compile(r"[^,.。;!?\s有]{0,20}有?")
-# People also write in for a parent, who then is the patient.
+# People also write in for a parent, who is then the patient: "my" one, or one who opens the record.
 _WRITTEN_FOR = re.compile(rf"我的?({_RELATIVE})")
 _OPENING = re.compile(
-    rf"(?:(?:年龄|性别)\S* |医生|大夫|[你您]好|[,!])*({_RELATIVE})(?!{_CLAUSE}史)"
+    rf"(?:(?:年龄|性别)\S*\s|医生|大夫|[你您]好|[,!])*({_RELATIVE})(?!{_CLAUSE}史)"
 )
 
 
+@lru_cache
 def is_family_heading(heading: str) -> bool:
     return bool(_HEADING.fullmatch(heading.strip()))
 
 
-def relatives_written_for(text: str) -> set[str]:
-    """Those whom a record opens with, or calls "my"."""
-    opening = _OPENING.match(text)
-    return {*_WRITTEN_FOR.findall(text), *(opening.groups() if opening else [])}
-
-
-def family_spans(section: str, written_for: set[str]) -> Iterator[Span]:
-    for found in _FAMILY.finditer(section):
+def family_spans(sections: str) -> Iterator[Span]:
+    """Of normalised text, a section a line."""
+    if not (mentions := list(_FAMILY.finditer(sections))):
+        return
+    opening = _OPENING.match(sections)
+    written_for = {*_WRITTEN_FOR.findall(sections), *(opening.groups() if opening else [])}
+    for found in mentions:
         start, end = found.span()
         if found["named"]:  # 有哮喘家族史
-            before = _CLAUSE_BACKWARDS.match(section[max(start - 21, 0) : start][::-1])
+            before = _CLAUSE_BACKWARDS.match(sections[max(start - 21, 0) : start][::-1])
             yield start - (before.end() if before else 0), end
         elif found["relative"] not in written_for:
             yield start, end

@@ -8,7 +8,6 @@ from pipeline_lib.terminology.denials import denied_spans
 from pipeline_lib.terminology.relatives import (
     family_spans,
     is_family_heading,
-    relatives_written_for,
 )
 
 # A text's contexts are a string as long as it is, of these digits.
@@ -28,15 +27,14 @@ def denied_share(contexts: pa.ChunkedArray) -> float:
 
 
 def _contexts(text: str, outline: str) -> str:
-    written_for, start, sections = relatives_written_for(text), 0, []
+    start, sections, marks = 0, [], bytearray(OWN * len(text), "ascii")
     for heading, length in read_outline(outline):
-        section, start = text[start : start + length], start + length + 1
-        marks = [FAMILY if is_family_heading(heading) else OWN] * length
-        for context, spans in [
-            (FAMILY, family_spans(section, written_for)),
-            (DENIED, denied_spans(section)),
-        ]:
-            for first, end in spans:
-                marks[first:end] = context * (end - first)
-        sections.append("".join(marks))
-    return OWN.join(sections)
+        sections.append(text[start : start + length])
+        if is_family_heading(heading):
+            marks[start : start + length] = FAMILY.encode() * length
+        start += length + 1
+    lines = "\n".join(sections)
+    for context, spans in [(FAMILY, family_spans(lines)), (DENIED, denied_spans(lines))]:
+        for start, end in spans:
+            marks[start:end] = context.encode() * (end - start)
+    return marks.decode()

@@ -12,7 +12,7 @@ from pipeline_lib.training.batches import Sizes
 
 _PADDING = -1
 # A CPU does best with little padding, and a GPU with few launches.
-TOKENS_IN_A_PASS = {"cpu": 512, "cuda": 16_384}
+TOKENS_IN_A_PASS = {"cpu": 1024, "cuda": 16_384}
 # Of a batch. Further passes keep no activations, and are computed again for their gradients.
 TOKENS_KEPT = {"cpu": 4096, "cuda": 16_384}
 

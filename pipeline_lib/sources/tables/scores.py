@@ -47,6 +47,9 @@ def _source(
 
 
 def _raw(rows: Rows) -> pa.Table:
+    cells = rows.cells
+    if "labels" in cells and not (cells["labels"] or (cells["label_2"] and cells["label_3"])):
+        raise InputError(f"{rows.file} needs the columns `label_2` and `label_3`, or `labels`.")
     # The order of day and month is settled from the columns that end in "date".
     return rows.table(**{name.replace("as_of", "as_of_date"): rows[name] for name in rows.cells})
 

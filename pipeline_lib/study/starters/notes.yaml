@@ -14,5 +14,7 @@ populations:
     # encoding: gb18030
 
 # dictionary: terms.txt         # one term a line
+# labels: {per_record: all}     # every diagnosis of a record, and not only the first
+# unsure: {precision: 0.9}      # answers only where nine in ten are right
 split: {validation: 0.1, test: 0.2}
 models: [cnn, ngram, ensemble]
