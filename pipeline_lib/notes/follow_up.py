@@ -7,7 +7,6 @@ from functools import reduce
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline_lib.errors import Refusal
@@ -16,7 +15,7 @@ from pipeline_lib.interfaces.encoder import Encoder
 from pipeline_lib.interfaces.follow_up import Batch, FollowUp, Outcomes
 from pipeline_lib.notes.features.labels import numbered, with_only
 from pipeline_lib.notes.features.lexicon import Lexicon
-from pipeline_lib.notes.predictor import labels_listed
+from pipeline_lib.notes.label_columns import labels_listed
 from pipeline_lib.notes.study import NotesStudy
 from pipeline_lib.runtime.arrow_frames import to_arrow
 from pipeline_lib.runtime.engines import Engine
@@ -70,7 +69,9 @@ class NotesFollowUp(FollowUp):
             F.min("label").alias("truth"), F.max("label").alias("last")
         )
         truth = truth.where(F.col("truth") == F.col("last"))
-        scored = reduce(DataFrame.unionByName, [engine.read(one.path) for one in published])
+        scored = reduce(
+            lambda one, other: one.union(other), [engine.read(one.path) for one in published]
+        )
         scored = scored.where(F.col("model_version") == batch.version).distinct()
         joined = scored.join(truth, "id").select("id", "truth", "labels", *GUESSES)
         if not (labelled := joined.count()):

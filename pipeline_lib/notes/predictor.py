@@ -1,6 +1,5 @@
 """A trained notes model."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import pyarrow as pa
 from pipeline_lib.errors import InputError
 from pipeline_lib.evaluation.abstention import least_confidence
 from pipeline_lib.notes.features.lexicon import DICTIONARY_FILE, Documents, Lexicon
+from pipeline_lib.notes.label_columns import label_columns
 from pipeline_lib.notes.models.base import new_learner
 from pipeline_lib.notes.models.registry import MODELS
 from pipeline_lib.notes.study import NotesStudy
@@ -16,17 +16,9 @@ from pipeline_lib.runtime.storage import AnyPath
 from pipeline_lib.serving.predictor import Predictor
 from pipeline_lib.study.models import ModelSettings
 from pipeline_lib.study.notes import Dictionary
-from pipeline_lib.training.label_sets import given
 from pipeline_lib.training.learner import Learner
 
-UNSURE = "unsure"
-BETWEEN_LABELS = "; "
 _ADDED = {"negation": False, "sums": 0}
-
-
-def labels_listed(cell: str) -> list[str]:
-    """Of the column `labels`. A label has a semicolon only within brackets."""
-    return re.split(rf"{BETWEEN_LABELS}(?![^(]*\))", cell)
 
 
 def in_todays_keys(stored: dict[str, Any]) -> dict[str, Any]:
@@ -79,29 +71,5 @@ class NotesPredictor(Predictor[Documents]):
         return self.labels_of(probabilities).append_column("unknown_share", unknown)
 
     def labels_of(self, probabilities: np.ndarray) -> pa.Table:
-        classes, several = self.encoder.classes, self.encoder.several
-        order, columns = np.argsort(-probabilities, axis=1, kind="stable"), {}
-        ranked = np.take_along_axis(probabilities, order, axis=1)
-        for at, suffix in enumerate([""] if several else ["", "_2", "_3"]):
-            exists, nothing = at < len(classes), pa.nulls(len(order))
-            columns[f"label{suffix}"] = pa.array(classes).take(order[:, at]) if exists else nothing
-            columns[f"probability{suffix}"] = ranked[:, at] if exists else nothing
-
-        def listed(chosen: np.ndarray, otherwise: str | None) -> pa.Array:
-            """The chosen labels are always the likeliest."""
-            rows = (own[:count] for own, count in zip(order, chosen.sum(axis=1), strict=True))
-            return pa.array(
-                [BETWEEN_LABELS.join(classes[n] for n in row) or otherwise for row in rows], "str"
-            )
-
-        answers = given(ranked) if several else np.arange(len(classes)) == np.zeros((len(order), 1))
-        if several:
-            columns["labels"] = listed(answers, None)
-        if (least := self.least_confidence) is not None:
-            columns["answer"] = listed(answers & (ranked >= least), UNSURE)
-        if several:
-            columns |= {
-                f"probability_{name}": probabilities[:, n] for n, name in enumerate(classes)
-            }
-        types = {name: "double" if name.startswith("probability") else "str" for name in columns}
-        return pa.table(columns).cast(pa.schema(types))
+        encoder = self.encoder
+        return label_columns(probabilities, encoder.classes, encoder.several, self.least_confidence)

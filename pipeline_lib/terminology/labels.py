@@ -13,6 +13,7 @@ _NEXT_DIAGNOSIS = re.compile(
     r"(?![^(]*\))"  # not within brackets
 )
 _NUMBER = r"(?:\(\d+\)|\d+[、)]|\d+\.(?!\d(?!型)))\s*"
+_BETWEEN_NAMES = r"(?<=[\u4e00-\u9fff]{2}) (?=[\u4e00-\u9fff]{2})(?![^(]*\))"
 _CODE = re.compile(
     # Without a dot it must stand apart, as it does not in 维生素B12缺乏 or T12椎体骨折.
     r"[(\[【]?(?<![a-z0-9])(?<!维生素)(?P<code>[a-z]\d\d(?:\.[\dx][\da-z]*|[\dx]{2,}"
@@ -36,7 +37,7 @@ def all_diagnoses(cell: str) -> str | None:
     """Each as written, with NEXT_LABEL between them."""
     found: list[str] = []
     for listed in _diagnoses(cell):
-        for numbered in re.split(rf"(?:^|\s){_NUMBER}", listed):
+        for numbered in re.split(rf"(?:^|\s){_NUMBER}|{_BETWEEN_NAMES}", listed):
             for one in filter(None, (part.strip(",、 ") for part in _at_codes(numbered))):
                 if found and re.fullmatch(_QUALIFIER, one):
                     found[-1] += f",{one}"
@@ -77,9 +78,9 @@ def code_and_name(diagnosis: str) -> tuple[str | None, str]:
     """J06.900 and 上呼吸道感染, in either order. A code is spelt one way, with its dot."""
     if not (found := _CODE.search(diagnosis)):
         return None, diagnosis
-    category, rest = found["code"][:3].upper(), found["code"][3:].lstrip(".").lower()
+    category, rest = found["code"][:3].upper(), found["code"][3:].lstrip(".").upper()
     name = diagnosis[: found.start()] + diagnosis[found.end() :]
-    return category + "." * bool(rest) + rest, name.strip(" :,-/")
+    return category + "." * bool(rest) + rest.replace("X", "x"), name.strip(" :,-/")
 
 
 def is_placeholder(label: str) -> bool:

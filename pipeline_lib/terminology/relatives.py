@@ -12,7 +12,8 @@ from pipeline_lib.terminology.denials import Span
 _HEADING = re.compile(r"家族(?:遗传|疾)?病?史|family.?(?:history|hx)|fhx?", re.IGNORECASE)
 _RELATIVE = (
     "父母|父亲|母亲|父親|母親|其[父母兄弟姐妹]|爸爸|妈妈|外?祖[父母]|爷爷|奶奶|外[公婆]|姥[姥爷]"
-    "|哥哥|弟弟|姐姐|妹妹|兄弟姐妹|兄弟|姐妹|舅舅|叔叔|姑[姑妈]|(?<!大)姨妈|家里?人|家中|家族中?|亲属"
+    "|哥哥|弟弟|姐姐|妹妹|兄弟姐妹|兄弟|姐妹|舅舅|叔叔|姑[姑妈]|(?<!大)姨妈|家里?人"
+    "|家中(?=有|多?人)|家族中?|亲属"
 )
 _HAS = "患|有(?![点些时])|得[过了]|死于|因|确诊|查出|曾|既往|也|均|都|容易|是(?!否)"
 _DISEASE = "[^,.。;!?\\s]{0,8}(?:病|癌|炎|瘤|史|高血压|哮喘|结核|过敏)"
@@ -22,7 +23,7 @@ _FAMILY = re.compile(
     r"(?=[家父母其爸妈外祖爷奶姥哥弟姐妹兄舅叔姑姨亲])(?:"
     r"家族史 ?: ?[^。\s]*|(?P<named>家族(?:遗传)?病?史)"
     rf"|(?P<relative>{_RELATIVE})(?:[、和及与]?(?:{_RELATIVE})){{0,8}}(?:{_HAS}|(?={_DISEASE}))"
-    rf"(?:(?!患[儿者]|本人|孩子|宝宝|我)[^,.。;!?\s])*)"
+    rf"(?:(?!患[儿者]|本人|孩子|宝宝|我|代?诉|发现)[^,.。;!?\s])*)"
 )
 _CLAUSE_BACKWARDS = re.compile(r"[^,.。;!?\s有]{0,20}有?")
 # People also write in for a parent, who is then the patient: "my" one, or one who opens the record.

@@ -15,10 +15,11 @@ from pipeline_lib.notes.features.starting_vectors import Start
 from pipeline_lib.notes.models.networks import CnnSettings
 from pipeline_lib.notes.study import NotesStudy
 from pipeline_lib.privacy import MIN_PATIENTS, SMALL_COUNT
-from pipeline_lib.study.notes import Vectors
 
 # Passes over a corpus are chosen so that about this many tokens are read.
-TOKEN_BUDGETS, EPOCHS = {"cbow": 15_000_000, "skip_gram": 6_000_000}, (2, 30)
+# Skip-gram makes more of each, and takes longer over it.
+TOKEN_BUDGETS = {"cbow": 15_000_000, "skip_gram": 6_000_000}
+EPOCHS = {"cbow": (2, 30), "skip_gram": (1, 30)}
 
 
 class _Sentences:
@@ -42,8 +43,10 @@ def _frequent(tokens: pa.Array, patients: pa.Array, min_count: int) -> pa.Table:
 
 
 def _word2vec(
-    tokens: pa.Array, frequent: pa.Table, start: Start | None, settings: Vectors, seed: int
+    study: NotesStudy, start: Start | None, reading: str, tokens: pa.Array, frequent: pa.Table
 ) -> np.ndarray:
+    settings = study.vectors
+    method = settings.method or ("cbow" if reading in (WORDS, CHARACTERS) else "skip_gram")
     size = start.vectors.shape[1] if start else settings.size
     if not len(frequent):
         return np.zeros((0, size), np.float32)
@@ -52,8 +55,8 @@ def _word2vec(
         vector_size=size,
         window=settings.window,
         min_count=1,
-        sg=settings.method == "skip_gram",
-        seed=seed,
+        sg=method == "skip_gram",
+        seed=study.seed,
         workers=1,
     )
     # As text, since gensim takes an integer key for a position.
@@ -64,16 +67,11 @@ def _word2vec(
         model.wv.vectors[[model.wv.key_to_index[words[at]] for at in found]] = vectors
     if settings.epochs == 0:
         return model.wv[words]
-    budget = TOKEN_BUDGETS[settings.method or "cbow"]
-    epochs = settings.epochs or int(np.clip(budget // len(tokens.flatten()), *EPOCHS))
+    affordable = TOKEN_BUDGETS[method] // len(tokens.flatten())
+    epochs = settings.epochs or int(np.clip(affordable, *EPOCHS[method]))
     sentences = _Sentences(tokens.cast(pa.list_(pa.string())))
     model.train(sentences, total_examples=len(tokens), epochs=epochs)
     return model.wv[words]
-
-
-def _settings(vectors: Vectors, reading: str) -> Vectors:
-    default = "cbow" if reading in (WORDS, CHARACTERS) else "skip_gram"
-    return vectors.model_copy(update={"method": vectors.method or default})
 
 
 def fit_lexicon(
@@ -97,14 +95,7 @@ def fit_lexicon(
     start = Start.read(file, frequent[WORDS]["token"].to_pylist()) if file else None
     with ThreadPoolExecutor() as pool:
         jobs = {
-            reading: pool.submit(
-                _word2vec,
-                tokens,
-                frequent[reading],
-                start,
-                _settings(study.vectors, reading),
-                study.seed,
-            )
+            reading: pool.submit(_word2vec, study, start, reading, tokens, frequent[reading])
             for reading, tokens in readings.items()
             if reading in embedded
         }
