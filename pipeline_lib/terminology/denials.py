@@ -66,7 +66,8 @@ _ON_ITS_OWN = (
 _ITEMS = rf"(?:、 ?{_ON_ITS_OWN}{_WORD}{{1,20}}){{0,40}}"
 # Commas and spaces join a list only if its last words show it to be one: 否认肝炎,结核等病史.
 _CLOSED_LIST = (
-    rf"(?<![史等])(?:(?:, ?|[ 、]){_ON_ITS_OWN}(?![既曾])(?:(?![史等]){_WORD}){{1,6}}){{1,12}}"
+    rf"(?<![史等])(?:(?:, ?|[ 、]){_ON_ITS_OWN}(?![既曾])"
+    rf"(?:(?![史等无否未没]){_WORD}){{1,6}}){{1,12}}"
     rf"(?:等{_WORD}{{0,8}}|(?P<history>史))"
 )
 _SCOPES = {
