@@ -39,7 +39,9 @@ class Phrases:
         return chosen
 
     def top(self, count: int) -> list[str]:
-        return [self.text_of(span) for span, _ in self.strongest(count)]
+        """A phrase that stands twice in the text is one reason."""
+        texts = (self.text_of(span) for span, _ in self.strongest(2 * count))
+        return list(dict.fromkeys(texts))[:count]
 
     def text_of(self, span: slice) -> str:
         text = "".join(self.words[span]).strip()

@@ -129,8 +129,9 @@ class NgramLearner(ArrayLearner[Documents]):
         new = partial(LogisticRegression, C=FREEDOM / self.settings.penalty, random_state=seed)
         if has_several(labels):
             for label in monitor.track(varied.tolist(), "labels"):
-                own = new(solver="liblinear", dual=True, tol=0.1, intercept_scaling=3)
-                own.fit(features, truth[:, label].toarray() > 0, emphasis)
+                own = new(tol=2e-5, max_iter=300).fit(
+                    features, truth[:, label].toarray() > 0, emphasis
+                )
                 weights[:, label], bias[label] = own.coef_[0], own.intercept_[0]
         else:
             joint = new(solver="saga", tol=0.02).fit(features, labels, emphasis)
