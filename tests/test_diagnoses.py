@@ -1,6 +1,7 @@
 """Denials, "unsure", several diagnoses, and pretrained starts, from files to scores."""
 
 import shutil
+from copy import deepcopy
 from pathlib import Path
 
 import mlflow
@@ -116,6 +117,24 @@ def test_answers_reach_the_precision_and_the_rest_are_unsure(cautious):
     assert logged["other/unsure/precision"] == round(right, 2)
     assert served(cautious, cautious.other).answer.tolist() == scores.answer[truth.index].tolist()
     assert "answer" not in scored(cautious, cautious.other, unsure=None)[0]
+
+
+def test_no_evaluation_goes_without_the_records_that_it_must_leave_out(cautious):
+    populations = deepcopy(cautious.settings["populations"])
+    populations["clinic"]["records"] = "gone.csv"
+    file = cautious.study(cautious.settings | {"populations": populations}, "gone.yaml")
+    assert "gone.csv" in cautious.refusal("evaluate", file, "--population", "other")
+
+
+def test_two_files_of_one_name_are_followed_up_together(cautious):
+    scores, files = scored(cautious, cautious.other)[0], []
+    for name, part in [("north", scores[:100]), ("south", scores[100:])]:
+        files.append(cautious.write(f"{name}/scores.csv", part.to_csv()))
+    options = [cautious.folder / "new.yaml", "--population", "new", "--scores"]
+    [batch] = cautious.json("follow-up", *options, *files)["batches"]
+    assert batch["rows"] == len(scores)
+    cut = cautious.write("cut.csv", scores.drop(columns="label_3").to_csv())
+    assert "label_3" in cautious.refusal("follow-up", *options, cut)
 
 
 @pytest.fixture(scope="module")

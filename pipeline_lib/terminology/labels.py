@@ -26,7 +26,7 @@ _PLACEHOLDER = re.compile(r"-\d+(\.0)?|[-?]|unknown|unlabell?ed|未知|不详|�
 def normalise_label(label: str) -> str:
     """`哮喘（急性）` and `哮喘(急性)` are one label."""
     visible = (c for c in unicodedata.normalize("NFKC", label) if unicodedata.category(c) != "Cf")
-    return " ".join("".join(visible).split())
+    return " ".join("".join(visible).replace("\0", " ").split())
 
 
 def first_diagnosis(cell: str) -> str | None:
