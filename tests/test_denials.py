@@ -94,6 +94,12 @@ def test_a_family_section_is_known_by_its_column_or_its_heading():
     assert marked(text="主诉：咳嗽\n家族史：哮喘\n查体：咽红") == "咳嗽 {哮喘} 咽红"
 
 
+def test_criteria_are_about_denials_and_histories_that_deny_much_are_not():
+    assert read(text="3.无严重肝肾疾病；").are_about_denials
+    assert not read(text="咳嗽，无发热、腹泻、呕吐、皮疹、气促").are_about_denials
+    assert not read(text="咳嗽").are_about_denials
+
+
 @given(st.lists(st.sampled_from([*"无不没未、,。 :𠮷", "否认", "发热", "b 超", "父亲有", "阴性"])))
 def test_a_word_is_marked_as_its_characters_are(parts):
     notes = read(text="咳" + "".join(parts))

@@ -33,7 +33,7 @@ class NotesStudy(BaseStudy):
     segmenter: Literal["rjieba", "jieba"] = "rjieba"
     vectors: Vectors = Vectors()
     models: Models = Field(cast(Models, ["cnn", "ngram", "ensemble"]), validate_default=True)
-    select_by: Literal["macro_f1", "micro_f1", "weighted_f1", "accuracy", "log_loss"] = "macro_f1"
+    select_by: Literal["macro_f1", "micro_f1", "weighted_f1", "accuracy", "log_loss"] = "log_loss"
     unsure: Unsure | None = None
 
     @field_validator("models", mode="before")

@@ -57,6 +57,7 @@ class Lexicon(Encoder[Documents]):
     vectors: dict[str, np.ndarray]
     several: bool = False  # whether a record may have several labels
     codes: dict[str, str] = field(default_factory=dict)  # of diagnoses, by their names
+    about_denials: bool = False  # whether the labels rest on what is denied
 
     def scores(
         self, labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
@@ -115,7 +116,7 @@ class Lexicon(Encoder[Documents]):
         return {"of its words are unknown to the model": shares(profile)["words"][UNKNOWN]}
 
     def save(self, folder: AnyPath) -> None:
-        names = "classes", "entries", "common_words", "several", "codes"
+        names = "classes", "entries", "common_words", "several", "codes", "about_denials"
         lists = {name: getattr(self, name) for name in names}
         write_json(folder / "lexicon.json", lists)
         # The tab ends a term that would otherwise read as "term count".

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_lib.notes.corpus.contexts import OWN
+from pipeline_lib.notes.corpus.contexts import DENIED, OWN
 
 WORDS, CHARACTERS = "words", "characters"
 MARKED_WORDS, MARKED_CHARACTERS = "marked words", "marked characters"
@@ -17,6 +17,7 @@ _PREFIXES = ["", "family:", "denied:"]
 # A marked character moves into one of Unicode's two private planes.
 _PLANE = 0x10000
 _SHIFTS = np.array([0, 15 * _PLANE, 16 * _PLANE], np.int32)
+_FIRST_CHINESE, _OFTEN = 0x4E00, 0.1
 
 
 class Notes(NamedTuple):
@@ -40,6 +41,17 @@ class Notes(NamedTuple):
             )
             return pa.ListArray.from_arrays(offsets_of(self.tokens), marked)
         return characters_of(self.texts, self.contexts if reading == MARKED_CHARACTERS else None)
+
+    @property
+    def are_about_denials(self) -> bool:
+        """Whether denials often stand alone, as in a trial's criteria and never in a history."""
+        points, is_denied = _code_points(self.texts), _numbers(self.contexts) == int(DENIED)
+        sizes = pc.utf8_length(self.texts).to_numpy()
+        denies, says_more = (
+            np.logical_or.reduceat(found, sizes.cumsum() - sizes)
+            for found in (is_denied, ~is_denied & (points >= _FIRST_CHINESE))
+        )
+        return bool((denies & ~says_more).sum() > _OFTEN * denies.sum())
 
     def word_contexts(self) -> np.ndarray:
         """As numbers, end to end. A word is marked if any of its characters is."""

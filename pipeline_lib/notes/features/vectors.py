@@ -107,4 +107,5 @@ def fit_lexicon(
         {reading: job.result() for reading, job in jobs.items()},
         study.labels.several,
         codes,
+        notes.are_about_denials,
     )

@@ -190,6 +190,8 @@ def _starting_vectors(encoder: Lexicon, reading: str) -> np.ndarray:
     vectors = encoder.vectors[reading]
     if len(vectors) > 1:
         vectors = (vectors - vectors.mean(axis=0)) * (VECTOR_SCALE / vectors.std())
-    # A denied finding keeps the same company as the finding, so its vector would say the same.
-    is_own = np.array([not is_marked(token) for token in encoder.entries[reading]], bool)
-    return np.pad(vectors * is_own[:, None], [(FIRST_WORD, 0), (0, 0)])
+    if not encoder.about_denials:
+        # A denied finding keeps the same company as the finding, so its vector would say the same.
+        is_own = np.array([not is_marked(token) for token in encoder.entries[reading]], bool)
+        vectors = vectors * is_own[:, None]
+    return np.pad(vectors, [(FIRST_WORD, 0), (0, 0)])
