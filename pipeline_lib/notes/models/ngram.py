@@ -18,8 +18,8 @@ from pipeline_lib.notes.models.base import NotesModel
 from pipeline_lib.privacy import MIN_PATIENTS
 from pipeline_lib.study.models import ClassWeights
 from pipeline_lib.training.examples import Examples
-from pipeline_lib.training.label_sets import emphasis_of, has_several, indicators
-from pipeline_lib.training.learner import ArrayLearner, mean_of_one
+from pipeline_lib.training.label_sets import has_several, indicators
+from pipeline_lib.training.learner import ArrayLearner
 from pipeline_lib.training.monitor import Monitor
 
 LONGEST = 3
@@ -72,12 +72,12 @@ def tf_idf(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
 
 
 class NgramSettings(NotesModel):
-    SPACE: ClassVar = {"penalty": [0.25, 0.5, 1.0, 2.0, 4.0], "class_weights": [0.0, 0.5]}
+    SPACE: ClassVar = {"penalty": [0.25, 0.5, 1.0, 2.0, 4.0], "class_weights": [0.0, 0.3, 0.5]}
 
     min_patients: PositiveInt = 3  # fewer count as 3
     negation: bool = True  # reads what is denied, and family history, as other characters
     penalty: PositiveFloat = 1
-    class_weights: ClassWeights = 0
+    class_weights: ClassWeights = 0.3  # the penalty holds rare labels down
 
     def learner(self, encoder: Lexicon) -> "NgramLearner":
         return NgramLearner(self, len(encoder.classes))
@@ -122,22 +122,21 @@ class NgramLearner(ArrayLearner[Documents]):
         from sklearn.linear_model import LogisticRegression
 
         sizes = truth.sum(axis=0)
-        emphasis = mean_of_one(emphasis_of(labels, sizes.clip(1) ** -self.settings.class_weights))
         weights = np.zeros((features.shape[1], self.classes), np.float32)
         bias = np.where(sizes, -NEVER, NEVER).astype(np.float32)
         varied = np.flatnonzero((sizes > 0) & (sizes < len(labels)))
         new = partial(LogisticRegression, C=FREEDOM / self.settings.penalty, random_state=seed)
         if has_several(labels):
             for label in monitor.track(varied.tolist(), "labels"):
-                own = new(tol=2e-5, max_iter=300).fit(
-                    features, truth[:, label].toarray() > 0, emphasis
-                )
+                own = new(tol=2e-5, max_iter=300).fit(features, truth[:, label].toarray() > 0)
                 weights[:, label], bias[label] = own.coef_[0], own.intercept_[0]
         else:
-            joint = new(solver="saga", tol=0.02).fit(features, labels, emphasis)
+            joint = new(solver="saga", tol=0.02).fit(features, labels)
             # Of two labels, the first is the reference.
             bias[varied], fitted = 0, varied[-len(joint.coef_) :]
             weights[:, fitted], bias[fitted] = joint.coef_.T, joint.intercept_
+        # What weighting the classes would come to. The solver does not converge with such weights.
+        bias[varied] -= self.settings.class_weights * np.log(sizes[varied])
         return weights, bias
 
     @cached_property
