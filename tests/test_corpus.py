@@ -93,7 +93,7 @@ def test_texts_cut_together_are_cut_as_each_is_alone(library):
 def test_a_dictionary_reaches_every_worker_process(project, engine, monkeypatch):
     monkeypatch.setattr(stages, "FEW_RECORDS", 0)
     columns = ["'1' id", "'x' label", "'train' split", "'p' patient", "'胰岛β细胞功能' text"]
-    records = engine.spark.range(0, 64, 1, 16).selectExpr(*columns)
+    records = engine.spark.range(0, 64, 1, 16).selectExpr(*columns, "'7 text' outline")
     for terms, whole in [(["胰岛β细胞"], True), ([], False)]:
         write_segmented(engine, records, terms, "rjieba", folder := project.folder / str(whole))
         assert len(list(folder.iterdir())) > 1

@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
+from pipeline_lib.notes.features.readings import characters_of
 from pipeline_lib.notes.models.ngram import ngrams
 from pipeline_lib.privacy import SMALL_COUNT, masked, masked_parts
 from tests.helpers import notes_study, onset_study, tiny_onset_study
@@ -128,7 +129,7 @@ def test_text_of_fewer_than_three_patients_stays_in_the_workspace(project, simul
             assert text.encode() not in content, path
             assert json.dumps(text)[1:-1].encode() not in content, path
     [weights] = project.workspace.glob("mlartifacts/**/ngram/0.safetensors")
-    assert not np.isin(ngrams(pa.array([name]))[1][-1], load_file(weights)["grams"])
+    assert not np.isin(ngrams(characters_of(pa.array([name])))[1][-1], load_file(weights)["grams"])
 
 
 def mode(path):
