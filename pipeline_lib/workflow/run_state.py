@@ -21,8 +21,10 @@ class RunState(RunFolder):
     def start(self, study: Study, as_of: date | None) -> None:
         remove(self.folder)  # a DAG run that was cleared starts afresh
         plan = {"study": study, "as_of": as_of, "started": time.time(), "code": source_code()}
-        plan["training_digests"] = self._digests(study.training_files)
-        self.save("plan", plan | {"study_fingerprint": fingerprint(study)})
+        digests = self._digests(study.training_files)
+        self.save(
+            "plan", plan | {"study_fingerprint": fingerprint(study), "training_digests": digests}
+        )
 
     def _digests(self, locations: list[str]) -> list[str]:
         """Training says what is wrong with one that is not there."""

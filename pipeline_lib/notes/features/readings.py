@@ -73,7 +73,9 @@ def characters_of(texts: pa.Array, contexts: pa.Array | None = None) -> pa.ListA
 
 
 def is_marked(token: str | int) -> bool:
-    return token >= _SHIFTS[1] if isinstance(token, int) else token.startswith((*_PREFIXES[1:],))
+    return (
+        token >= int(_SHIFTS[1]) if isinstance(token, int) else token.startswith((*_PREFIXES[1:],))
+    )
 
 
 def offsets_of(lists: pa.ListArray) -> np.ndarray:

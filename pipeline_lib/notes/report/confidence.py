@@ -34,7 +34,8 @@ class Confidence(NamedTuple):
 def confidence(
     sets: Mapping[str, Assessment], model: NotesPredictor, figures: Figures
 ) -> Confidence:
-    errors, calibration, coverage, rows, answered = {}, {}, {}, [], []
+    errors, calibration, coverage, answered = {}, {}, {}, []
+    rows: list[list[Any]] = []
     for name, assessment in sets.items():
         scores = assessment.scores[model.name]
         assert isinstance(scores, LabelScores)
@@ -50,8 +51,11 @@ def confidence(
         precision = right[order].cumsum() / np.arange(1, len(order) + 1)
         last = (SHARES * len(order)).round().astype(int).clip(1) - 1
         coverage[name] = SHARES, precision[last]
+        columns: list[list[float]] = [
+            one.tolist() for one in (SHARES, sureness.take(order.take(last)), precision.take(last))
+        ]
         rows += [
-            [name, f"{SHARES[at]:.0%}", sureness[order[last[at]]], precision[last[at]]]
+            [name, f"{columns[0][at]:.0%}", columns[1][at], columns[2][at]]
             for at in (8, 14, 16, 18)
         ]
         errors[name] = figures[f"{name}/calibration_error"] = error
