@@ -20,6 +20,8 @@ A4_PIXELS = 688  # within the margins
 TOO_WIDE = """root => [...root.querySelectorAll('table')]
     .filter(table => table.getBoundingClientRect().right > root.clientWidth + 1)
     .map(table => table.innerText.slice(0, 60))"""
+# So heavily penalised that it misses most of some label.
+WEAK = [{"ngram": {"penalty": 200, "class_weights": 0}}]
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +36,7 @@ def trained(tmp_path_factory, simulated):
     )
     project.file = project.study(project.settings)
     project.result = project.json("run", project.file)
-    notes = notes_study(simulated, promotion={"floors": {"test/accuracy": 0.99}})
+    notes = notes_study(simulated, models=WEAK, promotion={"floors": {"test/accuracy": 0.99}})
     project.notes = project.json("run", project.study(notes, "notes.yaml"))
     return project
 
