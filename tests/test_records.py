@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from pipeline_lib.readers import json_lines, workbook
-from pipeline_lib.sources.notes.record_text import age_word, record_text
+from pipeline_lib.sources.notes.record_text import age_word, text_and_outline
 from pipeline_lib.terminology.labels import first_diagnosis
 from tests.helpers import rows, tiny_notes_study
 
@@ -107,7 +107,7 @@ def test_a_record_in_one_cell_gives_what_columns_give(project, sections):
     ],
 )
 def test_the_diagnosis_never_reaches_the_text(cell):
-    assert record_text({"text": pa.array([cell])}).to_pylist() == ["咳嗽"]
+    assert text_and_outline({"text": pa.array([cell])})[0].to_pylist() == ["咳嗽"]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_the_diagnosis_never_reaches_the_text(cell):
     ["诊断:符合2010年标准", "外院诊断:肺炎,现仍咳嗽", "b超诊断:囊肿", "wbc<4且crp>10", "确诊"],
 )
 def test_prose_is_not_taken_for_a_heading(cell):
-    assert record_text({"text": pa.array([cell])}).to_pylist() == [cell]
+    assert text_and_outline({"text": pa.array([cell])})[0].to_pylist() == [cell]
 
 
 def test_a_diagnosis_column_cannot_be_a_section(project):
@@ -142,7 +142,7 @@ def test_newborns(age):
 
 def test_a_sign_in_html_is_no_tag():
     cell = "<p>白细胞<4，体温>38 a<b</p>"
-    assert record_text({"text": pa.array([cell])}).to_pylist() == ["白细胞<4,体温>38 a<b"]
+    assert text_and_outline({"text": pa.array([cell])})[0].to_pylist() == ["白细胞<4,体温>38 a<b"]
 
 
 @pytest.mark.parametrize(

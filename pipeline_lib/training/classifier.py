@@ -17,13 +17,12 @@ from sklearn.utils.validation import has_fit_parameter
 from pipeline_lib.errors import InputError
 from pipeline_lib.training.examples import Examples, InputsT
 from pipeline_lib.training.label_sets import has_several, indicators
-from pipeline_lib.training.learner import Learner, mean_of_one, two_columns
+from pipeline_lib.training.learner import NEVER, Learner, mean_of_one, two_columns
 from pipeline_lib.training.monitor import Monitor
 from pipeline_lib.training.plugins import load_plugin
 
 # Trees give probabilities of exactly 0, which have no logarithm.
 FLOOR = 1e-4
-NEVER = -10.0  # the logit of a class that this fold has no example of
 # Where scikit-learn's estimators keep rows that they were trained on.
 _ROWS = {"_fit_X", "support_vectors_", "X_train_", "X_fit_", "X_", "component_indices_"}
 _HARMLESS = re.compile(

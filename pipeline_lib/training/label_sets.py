@@ -34,7 +34,6 @@ def given(probabilities: np.ndarray) -> np.ndarray:
     return chosen
 
 
-def emphasis_of(labels: np.ndarray, of_classes: np.ndarray) -> np.ndarray:
+def emphasis_of(sets: np.ndarray, of_classes: np.ndarray) -> np.ndarray:
     """For each example, the greatest among its labels. One with none gets the least of all."""
-    sets = labels if has_several(labels) else labels[:, None]
     return np.where(sets == NO_LABEL, of_classes.min(), of_classes[sets]).max(axis=1)

@@ -11,6 +11,8 @@ import safetensors.numpy
 from pipeline_lib.training.examples import Examples, InputsT_contra
 from pipeline_lib.training.monitor import Monitor
 
+NEVER = -10.0  # the logit of a class that this fold has no example of
+
 
 class Learner(ABC, Generic[InputsT_contra]):
     """One model, fitted on one fold. It is saved as one file, and never as a pickle."""

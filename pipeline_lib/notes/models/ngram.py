@@ -19,12 +19,11 @@ from pipeline_lib.privacy import MIN_PATIENTS
 from pipeline_lib.study.models import ClassWeights
 from pipeline_lib.training.examples import Examples
 from pipeline_lib.training.label_sets import has_several, indicators
-from pipeline_lib.training.learner import ArrayLearner
+from pipeline_lib.training.learner import NEVER, ArrayLearner
 from pipeline_lib.training.monitor import Monitor
 
 LONGEST = 3
 BITS = 21  # enough for any code point, so three fit in one integer
-NEVER = -10.0  # the logit of a class that this fold has no example of
 FREEDOM = 20  # scikit-learn's C at a `penalty` of 1
 # An n-gram's labels are smoothed by so many texts, and it counts as telling at least so many nats.
 PRIOR_TEXTS, LEAST_INFORMATION = 5, 0.05

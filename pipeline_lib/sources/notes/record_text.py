@@ -131,15 +131,13 @@ def _sections(header: str, cells: pa.Array, headings: list[str] | None) -> pa.Ta
     return pa.concat_tables([whole, pa.Table.from_pylist(within, _SECTIONS)])
 
 
-def record_text(columns: Mapping[str, pa.Array], headings: list[str] | None = None) -> pa.Array:
-    """Joins the columns, by header. With `headings`, only those sections of each cell are kept."""
-    return text_and_outline(columns, headings)[0]
-
-
 def text_and_outline(
     columns: Mapping[str, pa.Array], headings: list[str] | None = None
 ) -> tuple[pa.Array, pa.Array]:
-    """An outline has the heading and the length of each section of a text."""
+    """Joins the columns, by header. With `headings`, only those sections of each cell are kept.
+
+    An outline has the heading and the length of each section of a text.
+    """
     found = pa.concat_tables(_sections(name, cells, headings) for name, cells in columns.items())
     found = found.set_column(2, "text", normalise_text(found["text"].combine_chunks()))
     rows, names, texts = (c.combine_chunks() for c in found.drop_null().sort_by("row").columns)
