@@ -233,6 +233,7 @@ def test_a_registered_transformer_needs_neither_its_folder_nor_a_network(project
     stored = Path(mlflow.artifacts.download_artifacts(project.versions("notes")[0].source))
     assert "transformers==" in (stored / "requirements.txt").read_text()
     [weights] = stored.rglob("members/transformer/*")
+    assert len(list(stored.rglob("members/ngram/*"))) == 5
     for file in (weights, stored / "data/predictor/model.json"):
         assert bytes(project.folder) not in file.read_bytes()
 

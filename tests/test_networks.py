@@ -144,6 +144,26 @@ def test_the_cnn_is_a_convolution_over_the_padded_matrix(device, length, pad_hea
             torch.testing.assert_close(network(some), plain_networks.cnn(network, some))
 
 
+def test_places_count_from_the_first_token_whatever_the_padding(device):
+    network = TextCnn([VECTORS], 3, [1], 4, 0, sums=6).to(device)
+    torch.nn.init.normal_(network.channels[0].places, std=0.1)
+    results = [
+        network(*batch(random_texts([1, 0, 30, 200], layout, device), range(4)))
+        for layout in (Layout(None, False, False, 3), Layout(300, True, False, 3))
+    ]
+    assert_same_outputs_and_gradients(network, *results)
+    words = torch.tensor([[0, 5, 6, 7], [0, 7, 6, 5]], device=device)
+    assert not torch.allclose(*network(words))
+
+
+def test_the_cnn_predicts_with_the_mean_of_its_readings_heads(device):
+    network = TextCnn([VECTORS, VECTORS], 3, [1, 2], 4, 0, sums=6).to(device)
+    [words] = batch(random_texts([5, 9], Layout(None, False, False, 2), device), range(2))
+    heads, _ = network.heads(words, words.flip(1))
+    torch.testing.assert_close(sum(heads) / 2, network(words, words.flip(1)))
+    torch.testing.assert_close(heads[0], network.heads(words, words)[0][0])
+
+
 def test_a_prediction_sees_weights_that_changed_since_the_last(device):
     texts = random_texts([30] * 5, Layout(30, True, False, 3), device)
     network = TextCnn([VECTORS], 3, [3], 10, 0).to(device)

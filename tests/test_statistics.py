@@ -15,10 +15,11 @@ from pipeline_lib.evaluation.label_scores import LabelScores, LabelSetScores
 from pipeline_lib.evaluation.metrics import RiskScores
 from pipeline_lib.evaluation.risk_bands import risk_bands
 from pipeline_lib.notes.features.readings import characters_of
-from pipeline_lib.notes.models.ngram import count_ngrams, ngrams
+from pipeline_lib.notes.models.ngram import OPENING, count_in, count_ngrams, emphasis, ngrams
 from pipeline_lib.training.calibration import calibrate
 from pipeline_lib.training.examples import Examples, make_folds
 from pipeline_lib.training.label_sets import given as labels_given
+from pipeline_lib.training.label_sets import indicators
 from pipeline_lib.training.learner import two_columns
 
 
@@ -233,3 +234,16 @@ def test_a_threshold_holds_its_precision_on_new_answers():
         reached.append((1 + least_confidence(fitted, 0.85)) / 2)
     assert np.mean(np.array(reached) >= 0.85) > 0.9 and np.median(reached) < 0.9
     assert least_confidence(least_confidences(np.ones(5), np.ones(5, bool)), 0.9) == np.inf
+
+
+@pytest.mark.parametrize("place", ["opening", "end", "anywhere"])
+def test_the_opening_counts_for_more_only_where_it_tells_more(place):
+    rng = np.random.default_rng(0)
+    labels, points = rng.integers(2, size=400), rng.integers(0x4E00, 0x4E20, (400, 4 * OPENING))
+    telling = {"opening": np.s_[:, 1:OPENING:3], "end": np.s_[:, -OPENING::3]}
+    points[telling.get(place, np.s_[:, ::3])] = 0x5000 + labels[:, None]
+    texts = characters_of(pa.array(["".join(map(chr, row)) for row in points]))
+    grams = np.unique(ngrams(texts)[1])
+    counts, opening = count_ngrams(texts, grams), count_in([texts], grams, OPENING)
+    found = emphasis(opening, counts, indicators(labels, 2).tocsc())
+    assert found > 4 if place == "opening" else found == pytest.approx(1, abs=0.1)

@@ -19,6 +19,7 @@ class EvaluationSet(Generic[InputsT_co]):
     examples: Examples[InputsT_co]
     rows: pa.Table  # of the cohort or the corpus, in the examples' order
     facts: Summary  # its size, and what was left out or unknown
+    part_of: tuple[str, np.ndarray] | None = None  # an earlier set, and which of its examples
 
     def where(self, mask: np.ndarray) -> "EvaluationSet[InputsT_co]":
         """The facts stay those of the whole."""

@@ -63,19 +63,8 @@ class LabelScores(Scores):
     def by_class(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         return _ratios(*self._counts(weights))
 
-    def _averages(self, weights: np.ndarray) -> dict[str, float]:
-        each = self.by_class(weights)
-        support = each.pop("support")
-        schemes = {
-            "macro": (support > 0) / np.sum(support > 0),
-            "weighted": support / support.sum(),
-        }
-        return {
-            f"{s}_{name}": each[name] @ shares for s, shares in schemes.items() for name in each
-        }
-
     def weighted(self, weights: np.ndarray) -> Mapping[str, float]:
-        averages = self._averages(weights)
+        averages = _averages(self.by_class(weights))
         return {
             "accuracy": averages["weighted_recall"],
             **averages,
@@ -107,13 +96,24 @@ class LabelSetScores(LabelScores):
         return -np.log(chances.clip(TINY)).sum(axis=1) @ self.weights / self.weights.sum()
 
     def weighted(self, weights: np.ndarray) -> Mapping[str, float]:
-        pooled = _ratios(*(counts.sum() for counts in self._counts(weights)))
+        counts = self._counts(weights)
+        pooled = _ratios(*map(np.sum, counts))
         has_labels = pooled.pop("support") > 0
         return {
             **{f"micro_{name}": value if has_labels else np.nan for name, value in pooled.items()},
-            **self._averages(weights),
+            **_averages(_ratios(*counts)),
             "exact_match": weights @ self._is_exact / weights.sum(),
         }
+
+
+def _averages(by_class: dict[str, np.ndarray]) -> dict[str, float]:
+    support = by_class["support"]
+    schemes = {"macro": (support > 0) / np.sum(support > 0), "weighted": support / support.sum()}
+    return {
+        f"{scheme}_{name}": by_class[name] @ shares
+        for scheme, shares in schemes.items()
+        for name in ("precision", "recall", "f1")
+    }
 
 
 def _ratios(support: Any, guessed: Any, hits: Any) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The labelled records on which a notes model is measured."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -60,8 +60,9 @@ class NotesEvaluator(Evaluator):
         if overlap.any() or study.shares_ids(population):
             corpus, facts["overlap_left_out"] = corpus.filter(~overlap), int(overlap.sum())
         seen = known.filter(pc.field("split").isin(SEEN))["text"]
-        unseen = corpus.filter(pc.invert(pc.is_in(corpus["text"], seen)))
-        return {key: as_set(corpus, **facts), f"{key}/unseen_texts": as_set(unseen)}
+        is_unseen = ~to_mask(pc.is_in(corpus["text"], seen))
+        unseen = replace(as_set(corpus.filter(is_unseen)), part_of=(key, is_unseen))
+        return {key: as_set(corpus, **facts), f"{key}/unseen_texts": unseen}
 
     def reencode(self, rows: pa.Table, tables: Tables, engine: Engine) -> Examples:
         tokens = self.predictor.segment(rows["text"].combine_chunks())

@@ -1,6 +1,6 @@
 """A corpus, as examples to fit on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -32,7 +32,7 @@ from pipeline_lib.notes.study import NotesStudy
 from pipeline_lib.privacy import MIN_PATIENTS
 from pipeline_lib.runtime.storage import AnyPath
 from pipeline_lib.runtime.tables import Tables
-from pipeline_lib.study.models import ModelSettings
+from pipeline_lib.study.models import ENSEMBLE, ModelSettings
 from pipeline_lib.study.notes import NotesPopulation
 from pipeline_lib.training.examples import FOLDS, Folds, make_folds
 from pipeline_lib.training.learner import Learner
@@ -89,10 +89,11 @@ class NotesTrainingData(TrainingData[Documents]):
         if self.study.labels.max_each:
             examples = down_sampled(examples, self.study.labels.max_each, self.study.seed)
         few = examples.in_split("validation").sum() < ENOUGH_RECORDS
-        # Each fold is a whole encoder more to fine-tune, to store and to run.
-        is_costly = self.study.transformers and self.study.split.validation
-        count = self.study.split.folds or (FOLDS if few and not is_costly else 1)
+        split = self.study.split
+        costly = [one.IS_COSTLY for name, one in self.study.models.items() if name != ENSEMBLE]
+        count = split.folds or (FOLDS if few and not (all(costly) and split.validation) else 1)
         folds = make_folds(examples, examples, count, self.study.seed)
+        folds = replace(folds, is_sparing=any(costly) and not split.folds)
         if not folds.trainable:
             raise self._too_few()
         return folds

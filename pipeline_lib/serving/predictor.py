@@ -5,6 +5,7 @@ On disk it is a folder: `model.json`, `encoder/`, and a file for each fold in `m
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, Generic, Self
 
@@ -28,19 +29,19 @@ FORMAT_VERSION = 2
 def describe_model(
     study: BaseStudy,
     name: str,
-    members: list[str],
-    folds: int,
+    folds: Mapping[str, int],
     calibration: Calibration,
     profile: Profile,
     held_out: Scores,
 ) -> dict[str, Any]:
-    """The contents of `model.json`."""
+    """The contents of `model.json`. `folds` is by member."""
     return {
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
         "name": name,
-        "members": members,
-        "folds": folds,
+        "members": list(folds),
+        "folds": max(folds.values()),
+        "fitted_once": [member for member, own in folds.items() if own < max(folds.values())],
         "calibration": asdict(calibration),
         "profile": shares(profile),
         **held_out.thresholds(),
@@ -72,8 +73,11 @@ class Predictor(ABC, Generic[InputsT]):
         self.members: list[str] = model["members"]
         self.profile: dict[str, list[float]] = model["profile"]
         self.calibration = Calibration(**model["calibration"])
+        self.fitted_once: list[str] = model.get("fitted_once", [])  # and used in every fold
+        once = {member: self._load(member, 0) for member in self.fitted_once}
         self.learners = [
-            [self._load(member, fold) for member in self.members] for fold in range(model["folds"])
+            [once.get(member) or self._load(member, fold) for member in self.members]
+            for fold in range(model["folds"])
         ]
 
     @abstractmethod
@@ -92,15 +96,31 @@ class Predictor(ABC, Generic[InputsT]):
 
     def probabilities(self, inputs: InputsT) -> np.ndarray:
         """The mean over folds of the calibrated probabilities, a column for each class."""
-        if not len(inputs):
-            return np.zeros((0, len(self.encoder.classes)))
-        by_fold = [
-            self.calibration.probabilities([learner.logits(inputs) for learner in fold])
-            for fold in self.learners
-        ]
-        return np.mean(by_fold, axis=0)
+        return probabilities_of({self.name: self}, inputs)[self.name]
 
     def scores(self, examples: Examples[InputsT]) -> Scores:
         return self.encoder.scores(
             examples.labels, self.probabilities(examples.inputs), examples.weights
         )
+
+
+def probabilities_of(
+    predictors: Mapping[str, Predictor[InputsT]], inputs: InputsT
+) -> dict[str, np.ndarray]:
+    """Of models that were fitted together. A member that several have predicts once."""
+    if not len(inputs):
+        return {name: np.zeros((0, len(one.encoder.classes))) for name, one in predictors.items()}
+    totals: dict[str, Any] = dict.fromkeys(predictors, 0)
+    logits: dict[str, np.ndarray] = {}
+    for fold in range(max(len(one.learners) for one in predictors.values())):
+        having = {name: one for name, one in predictors.items() if fold < len(one.learners)}
+        learners = {
+            member: learner
+            for one in having.values()
+            for member, learner in zip(one.members, one.learners[fold], strict=True)
+            if fold == 0 or member not in one.fitted_once
+        }
+        logits |= {member: learner.logits(inputs) for member, learner in learners.items()}
+        for name, one in having.items():
+            totals[name] += one.calibration.probabilities([logits[m] for m in one.members])
+    return {name: totals[name] / len(one.learners) for name, one in predictors.items()}

@@ -27,6 +27,7 @@ class ModelSettings(Settings):
     # What tuning tries, unless the study says otherwise.
     SPACE: ClassVar[dict[str, list[Any]]] = {}
     IS_EXTRA: ClassVar[bool] = False  # it needs a download, and so is not among `all`
+    IS_COSTLY: ClassVar[bool] = False  # to fit, to store and to run
 
     model: str
 

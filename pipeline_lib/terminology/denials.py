@@ -6,12 +6,9 @@ Stored models read notes by these rules, so a change to them needs a new format 
 import re
 from collections.abc import Iterator
 
-Span = tuple[int, int]
+from pipeline_lib.terminology.traditional import simplified
 
-_SIMPLIFIED = str.maketrans(
-    "無沒認見陰陽聞觸捫發現訴檢誘顯轉緩燒癢腫熱", "无没认见阴阳闻触扪发现诉检诱显转缓烧痒肿热"
-)
-_TRADITIONAL = re.compile(f"[{''.join(map(chr, _SIMPLIFIED))}]")
+Span = tuple[int, int]
 
 _DEGREE = "(?:明显的?|任何|什么|啥|显著|完全|特殊|怎么|太大|多大|一点)"
 _FOUND = "(?:见到?|闻及|触及|扪及|探及|引出|检出|查见|查出|发现|提示|出现|及)"
@@ -89,7 +86,7 @@ _LONGEST_SUBJECT = 80
 
 def denied_spans(sections: str) -> Iterator[Span]:
     """Of normalised text, a section a line. Each has a cue and what it denies. They may overlap."""
-    text = sections.translate(_SIMPLIFIED) if _TRADITIONAL.search(sections) else sections
+    text = simplified(sections)
     for cue in _BEFORE.finditer(text):
         if _ASKING.match(text, max(cue.start() - 1, 0)):
             continue

@@ -2,6 +2,8 @@
 
 import re
 
+from pipeline_lib.terminology.traditional import simplified
+
 _OBSERVED = """
 性别 年龄 一般情况 主诉 现病史 既往史 个人史 家族史 过敏史 药物过敏史 出生史 喂养史 生长发育史
 预防接种史 婚育史 月经史 流行病学史 体格检查 查体 体检 专科检查 专科情况 辅助检查 实验室检查
@@ -18,16 +20,6 @@ _ENDINGS = "结果 意见 结论 印象 名称 考虑 及处理 与处理 及鉴
 _OTHER_NAMES = "印象 初步印象 临床印象 拟诊 确诊 疾病名称 diagnosis impression dx".split()  # noqa: SIM905
 # After these, 诊断 is part of the history or of a test's report.
 _SOMEBODY_ELSES = "院 所 曾 往 超 声 像 理 学 检 磁 线 ct mr mri 时 前 的".split()  # noqa: SIM905
-# Character for character, so that a place in the result is the same place in the record.
-_SIMPLIFIED = str.maketrans(
-    "別齡況訴現個過藥餵養長發預種經學體檢專輔實驗診斷據處見療計劃畫醫囑門臨牀後終補確鑑鑒術結論稱慮與擬聲線時︰﹕∶",
-    "别龄况诉现个过药喂养长发预种经学体检专辅实验诊断据处见疗计划划医嘱门临床后终补确鉴鉴术结论称虑与拟声线时：：：",
-)
-
-
-def simplified(text: str) -> str:
-    """With the traditional characters of headings replaced."""
-    return text.translate(_SIMPLIFIED)
 
 
 def _any_of(words: list[str]) -> str:

@@ -85,6 +85,13 @@ class Folds(Generic[InputsT]):
     fitting_folds: np.ndarray
     calibrating: Examples[InputsT]
     calibrating_folds: np.ndarray
+    # Costly models are then fitted on the first fold alone, and so all are calibrated on that.
+    is_sparing: bool = False
+
+    @property
+    def shared(self) -> int:
+        """How many of the folds, from the first, every model is fitted on."""
+        return 1 if self.is_sparing else self.count
 
     def train(self, fold: int, with_unlabelled: bool = False) -> Examples[InputsT]:
         wanted = self.fitting.is_labelled | with_unlabelled
@@ -100,7 +107,7 @@ class Folds(Generic[InputsT]):
     def calibration_rows(self) -> np.ndarray:
         """Of `calibrating`, fold after fold."""
         folds = self.calibrating_folds
-        return np.concatenate([np.flatnonzero(folds == fold) for fold in range(self.count)])
+        return np.concatenate([np.flatnonzero(folds == fold) for fold in range(self.shared)])
 
     @property
     def trainable(self) -> bool:

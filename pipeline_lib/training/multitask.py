@@ -12,9 +12,9 @@ class MultiTaskNetwork(nn.Module, ABC):
     def heads(self, *batch: Tensor) -> tuple[list[Tensor], Tensor]:
         """Each head's logits for the label, and the log odds of each further task."""
 
-    @abstractmethod
-    def penalty(self) -> Tensor:
+    def penalty(self) -> Tensor | float:
         """Is added to the sum of the examples' losses, and so counts for less among many."""
+        return 0
 
 
 def auxiliary_loss(log_odds: Tensor, labels: Tensor, weights: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from pipeline_lib.evaluation.metrics import Metrics
 from pipeline_lib.kinds.stages import evaluator_for
 from pipeline_lib.runtime.storage import write_parquet
+from pipeline_lib.serving.set_scores import scores_on
 from pipeline_lib.training.examples import assign_folds
 from pipeline_lib.workflow.fitting import Fitting
 
@@ -63,10 +64,9 @@ def cross_validate(outer: list[Fitting]) -> dict[str, dict[str, Metrics]]:
         predictors = {model: one.predictor(model) for model in one.study.models}
         evaluator = evaluator_for(next(iter(predictors.values())))
         sets = evaluator.evaluation_sets(one.study.development, one.tables, dict)
-        for name, tested in sets.items():
+        for name, scores in scores_on(sets, predictors).items():
             key = name.replace("test", "cross_validation", 1)
-            scores = {model: own.scores(tested.examples) for model, own in predictors.items()}
-            for model, own in {**scores, **evaluator.baselines(tested)}.items():
+            for model, own in {**scores, **evaluator.baselines(sets[name])}.items():
                 results.setdefault(model, {}).setdefault(key, []).append(own.metrics())
     return {m: {key: _spread(folds) for key, folds in sets.items()} for m, sets in results.items()}
 

@@ -17,6 +17,7 @@ from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.storage import AnyPath
 from pipeline_lib.runtime.tables import Tables
 from pipeline_lib.serving.predictor import Predictor
+from pipeline_lib.serving.set_scores import scores_on
 from pipeline_lib.tracking import descriptions
 from pipeline_lib.tracking.registry import ORIGIN
 from pipeline_lib.tracking.tracker import REPORT, RESULT, Tracker
@@ -41,13 +42,9 @@ def assess(
         )
     assessments = {
         name: Assessment(
-            one,
-            {m: p.scores(one.examples) for m, p in predictors.items()}
-            | dict(evaluator.baselines(one)),
-            study.bootstrap,
-            study.seed,
+            sets[name], scores | dict(evaluator.baselines(sets[name])), study.bootstrap, study.seed
         )
-        for name, one in sets.items()
+        for name, scores in scores_on(sets, predictors).items()
     }
     if any(is_masked(one.facts) for one in sets.values()):
         cross_validation = {

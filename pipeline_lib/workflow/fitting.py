@@ -79,9 +79,8 @@ class Fitting:
         settings: ModelSettings,
         fit: Callable[[int, RunMonitor], T],
         monitor: RunMonitor,
-        first: int = 0,
+        folds: range,
     ) -> list[T]:
-        folds = range(first, self.folds.count)
         monitors = [monitor.for_fold(fold, self.folds.count) for fold in folds]
         with self.data.new_learner(settings).fold_map(len(folds)) as fit_each:
             try:
@@ -117,7 +116,7 @@ class Fitting:
             members = [name for name in self.study.models if name != ENSEMBLE]
         else:
             fit = partial(self._train_fold, model)
-            self.map_folds(self.settings_of(model), fit, monitor)
+            self.map_folds(self.settings_of(model), fit, monitor, range(self._folds_of(model)))
         logits = [self._held_out_logits(name) for name in members]
         tuned = {name: self.settings_of(name) for name in members}
         calibration, held_out = self.calibrated(
@@ -128,17 +127,19 @@ class Fitting:
         typical = examples.is_typical[rows]
         probabilities = held_out.probabilities[typical]
         profile = self.data.encoder.profile(examples.inputs.take(rows[typical]), probabilities)
-        description = describe_model(
-            study, model, members, self.folds.count, calibration, profile, held_out
-        )
+        folds = {name: self._folds_of(name) for name in members}
+        description = describe_model(study, model, folds, calibration, profile, held_out)
         write_json(self.folder / f"model-{model}.json", description)
         return held_out.metrics()
+
+    def _folds_of(self, model: str) -> int:
+        return self.folds.shared if self.study.models[model].IS_COSTLY else self.folds.count
 
     def _fold_file(self, model: str, fold: int, suffix: str) -> AnyPath:
         return self.folder / f"held-out-{model}-{fold}.{suffix}"
 
     def _held_out_logits(self, model: str) -> np.ndarray:
-        files = [self._fold_file(model, fold, "npy") for fold in range(self.folds.count)]
+        files = [self._fold_file(model, fold, "npy") for fold in range(self.folds.shared)]
         return np.concatenate([np.load(io.BytesIO(file.read_bytes())) for file in files])
 
     def _train_fold(self, model: str, fold: int, monitor: RunMonitor) -> None:

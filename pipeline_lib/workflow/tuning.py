@@ -52,7 +52,8 @@ def tune(fitting: Fitting, model: str, parent: RunMonitor, lock: str) -> ModelSe
             fit = partial(fitting.fit_fold, settings)
             try:
                 fits = [fit(0, _TrialMonitor(tracker, run_id, name, trial=trial))]
-                fits += fitting.map_folds(settings, fit, RunMonitor(tracker, run_id, name), first=1)
+                rest = range(1, fitting.folds.shared)
+                fits += fitting.map_folds(settings, fit, RunMonitor(tracker, run_id, name), rest)
             except optuna.TrialPruned:
                 tracker.client.set_tag(run_id, "pruned", True)
             else:

@@ -26,7 +26,7 @@ from pipeline_lib.notes.features.readings import (
 )
 from pipeline_lib.notes.features.special_tokens import FIRST_WORD
 from pipeline_lib.notes.models.base import NotesModel
-from pipeline_lib.study.models import NetworkSettings
+from pipeline_lib.study.models import ClassWeights, NetworkSettings
 from pipeline_lib.study.settings import OneOrMore, Share, absolute_path
 from pipeline_lib.training.learner import Learner
 
@@ -48,6 +48,8 @@ PAPER = {
     "length": 120,
     "padding": "head",
     "truncation": "tail",
+    "stop_on": "macro_f1",
+    "patience": 3,
     # What the paper does not have.
     "negation": False,
     "characters": False,
@@ -80,7 +82,8 @@ class CnnSettings(NetworkSettings, NotesModel):
     batch_size: PositiveInt = 64
     learning_rate: PositiveFloat = 0.002
     weight_decay: NonNegativeFloat = 0.05
-    stop_on: Literal["loss", "macro_f1"] = "macro_f1"
+    patience: PositiveInt = 2
+    class_weights: ClassWeights = 0.3  # the loss is least before rare labels are learnt
 
     @model_validator(mode="before")
     @classmethod
@@ -157,6 +160,7 @@ class SequenceSettings(PaperCnnSettings):
 class TransformerSettings(NetworkSettings, NotesModel):
     SPACE: ClassVar = {"learning_rate": [2e-5, 5e-5, 1e-4]}
     IS_EXTRA: ClassVar = True
+    IS_COSTLY: ClassVar = True
 
     encoder: Annotated[str, Field(min_length=1)] = "google-bert/bert-base-chinese"  # or a folder
     layers: PositiveInt | None = None  # the first so many; None keeps all

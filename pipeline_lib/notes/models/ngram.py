@@ -1,7 +1,7 @@
 """A logistic regression on the weighted counts of character 1-3-grams."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import ClassVar
 
 import numpy as np
@@ -27,6 +27,8 @@ BITS = 21  # enough for any code point, so three fit in one integer
 FREEDOM = 20  # scikit-learn's C at a `penalty` of 1
 # An n-gram's labels are smoothed by so many texts, and it counts as telling at least so many nats.
 PRIOR_TEXTS, LEAST_INFORMATION = 5, 0.05
+# So many characters often hold the chief complaint. They count up to so many times.
+OPENING, MOST_EMPHASIS = 24, 8
 
 
 def ngrams(lists: pa.ListArray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,6 +54,14 @@ def count_ngrams(texts: pa.ListArray, known: np.ndarray) -> sparse.csr_matrix:
     return sparse.vstack(blocks, "csr")
 
 
+def count_in(
+    readings: list[pa.ListArray], known: np.ndarray, first: int | None = None
+) -> sparse.csr_matrix:
+    """In the `first` so many characters. What several readings have alike counts once."""
+    counts = (count_ngrams(pc.list_slice(texts, 0, first), known) for texts in readings)
+    return reduce(sparse.csr_matrix.maximum, counts)
+
+
 def term_weights(counts: sparse.csr_matrix, truth: sparse.csc_array) -> np.ndarray:
     """The geometric mean of each n-gram's IDF and of what it tells about the label."""
     idf = 1 + np.log((1 + counts.shape[0]) / (1 + counts.getnnz(axis=0)))
@@ -61,6 +71,23 @@ def term_weights(counts: sparse.csr_matrix, truth: sparse.csc_array) -> np.ndarr
     for label, share in enumerate(prior):
         information += rel_entr((together[label].toarray() + PRIOR_TEXTS * share) / totals, share)
     return np.sqrt(idf * (information + LEAST_INFORMATION)).astype(np.float32)
+
+
+def emphasis(
+    opening: sparse.csr_matrix, counts: sparse.csr_matrix, truth: sparse.csc_array
+) -> float:
+    """How many times as much an n-gram of the opening says for its label as a later one does."""
+    prior = truth.sum(axis=0) / truth.sum()
+    evidence = sparse.coo_array(truth.T @ counts.sign())
+    shares, totals = prior[evidence.row], evidence.sum(axis=0)[evidence.col]
+    # Less the record itself, or any rare n-gram would seem to tell its label.
+    among_others = (evidence.data - 1 + PRIOR_TEXTS * shares) / (totals - 1 + PRIOR_TEXTS)
+    evidence.data = np.log(among_others / shares)
+    early, late = (
+        max((evidence * uses).sum() / max(uses.sum(), 1), LEAST_INFORMATION)
+        for uses in (truth.T @ opening, truth.T @ (counts - opening))
+    )
+    return float(np.clip(early / late, 1, MOST_EMPHASIS))
 
 
 def tf_idf(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
@@ -79,35 +106,41 @@ class NgramSettings(NotesModel):
     class_weights: ClassWeights = 0.3  # the penalty holds rare labels down
 
     def learner(self, encoder: Lexicon) -> "NgramLearner":
-        return NgramLearner(self, len(encoder.classes))
+        return NgramLearner(self, len(encoder.classes), encoder.about_denials)
 
 
 @dataclass
 class NgramLearner(ArrayLearner[Documents]):
     settings: NgramSettings
     classes: int
+    about_denials: bool  # then what is denied also says, unmarked, what a text is about
 
-    def _characters(self, inputs: Documents) -> pa.ListArray:
-        return characters_of(inputs.texts, inputs.contexts if self.settings.negation else None)
+    def _readings(self, inputs: Documents) -> list[pa.ListArray]:
+        if not self.settings.negation:
+            return [characters_of(inputs.texts)]
+        marked = characters_of(inputs.texts, inputs.contexts)
+        return [marked, characters_of(inputs.texts)] if self.about_denials else [marked]
 
     def fit(
         self, train: Examples[Documents], held_out: Examples[Documents], seed: int, monitor: Monitor
     ) -> None:
-        texts = self._characters(train.inputs)
-        grams = np.sort(pc.unique(ngrams(texts)[1]).to_numpy())
-        counts = count_ngrams(texts, grams)
+        readings = self._readings(train.inputs)
+        grams = np.sort(pc.unique(ngrams(pa.concat_arrays(readings))[1]).to_numpy())
+        counts = count_in(readings, grams)
         # By patient, because the n-grams are stored with the model and a name is one too.
         patients = pc.dictionary_encode(train.groups).indices.to_numpy()
-        by_patient = sparse.csr_matrix((np.ones(len(texts)), (patients, np.arange(len(texts)))))
+        by_patient = sparse.csr_matrix((np.ones(len(train)), (patients, np.arange(len(train)))))
         least = max(self.settings.min_patients, MIN_PATIENTS)
         if not (common := (by_patient @ counts).getnnz(axis=0) >= least).any():
             raise InputError("No characters recur in the training texts. Check `sections`.")
         counts, truth = counts[:, common], indicators(train.labels, self.classes).tocsc()
-        idf = term_weights(counts, truth)
-        weights, bias = self._regression(tf_idf(counts, idf), train.labels, truth, seed, monitor)
+        idf, opening = term_weights(counts, truth), count_in(readings, grams[common], OPENING)
+        extra = np.float32([emphasis(opening, counts, truth) - 1])
+        features = tf_idf(counts + extra[0] * opening, idf)
+        weights, bias = self._regression(features, train.labels, truth, seed, monitor)
         # Half precision halves the model's size, and a logit does not need more.
-        weights = weights.astype(np.float16)
-        self.weights = {"grams": grams[common], "idf": idf, "weights": weights, "bias": bias}
+        self.weights = {"weights": weights.astype(np.float16), "bias": bias}
+        self.weights |= {"grams": grams[common], "idf": idf, "opening": extra}
 
     def _regression(
         self,
@@ -143,6 +176,9 @@ class NgramLearner(ArrayLearner[Documents]):
         return self.weights["weights"].astype(np.float32)
 
     def logits(self, inputs: Documents) -> np.ndarray:
-        counts = count_ngrams(self._characters(inputs), self.weights["grams"])
+        readings, grams = self._readings(inputs), self.weights["grams"]
+        counts = count_in(readings, grams)
+        if extra := self.weights.get("opening", [0])[0]:  # format 1 has none
+            counts = counts + extra * count_in(readings, grams, OPENING)
         features = tf_idf(counts, self.weights["idf"])
         return features @ self._matrix + self.weights["bias"]

@@ -25,11 +25,13 @@ _OURS = Population(role="scoring", max_dropped=0)
 
 
 def published_risks(file: str) -> Source:
-    return _source(file, RISKS, ["patient_id", "as_of", "risk"], ["index_date"], _clean_risks)
+    names = ["patient_id", "as_of", "risk"]
+    return _source(file, RISKS, names, ["index_date"], _raw_risks, _clean_risks)
 
 
 def published_labels(file: str) -> Source:
-    return _source(file, LABELS, ["id", "label"], ["label_2", "label_3", "labels"], _clean_labels)
+    further = ["label_2", "label_3", "labels"]
+    return _source(file, LABELS, ["id", "label"], further, _raw_labels, _clean_labels)
 
 
 def _source(
@@ -37,19 +39,24 @@ def _source(
     table: pa.Schema,
     names: Sequence[str],
     optional: Sequence[str],
+    raw: Callable[[Rows], pa.Table],
     clean: Callable[[RowValidator], pa.Table],
 ) -> Source:
     headers = {name: name for name in [*names, *optional, "model_version"]}
     remedy = "Name a file that `cohortline score` wrote for this study."
     columns = ColumnSpec(headers, if_present=frozenset(optional), remedy=remedy)
-    group = listed_files("scores", [file], Layout(), columns, _raw, _OURS.encoding)
+    group = listed_files("scores", [file], Layout(), columns, raw, _OURS.encoding)
     return file_source(TableSpec("scores", table, clean), [group], _OURS, headers)
 
 
-def _raw(rows: Rows) -> pa.Table:
+def _raw_labels(rows: Rows) -> pa.Table:
     cells = rows.cells
-    if "labels" in cells and not (cells["labels"] or (cells["label_2"] and cells["label_3"])):
+    if not (cells["labels"] or (cells["label_2"] and cells["label_3"])):
         raise InputError(f"{rows.file} needs the columns `label_2` and `label_3`, or `labels`.")
+    return rows.table(**{name: rows[name] for name in cells})
+
+
+def _raw_risks(rows: Rows) -> pa.Table:
     # The order of day and month is settled from the columns that end in "date".
     return rows.table(**{name.replace("as_of", "as_of_date"): rows[name] for name in rows.cells})
 
