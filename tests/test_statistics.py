@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.special import expit
 from sklearn import metrics as sklearns
 
@@ -15,7 +16,8 @@ from pipeline_lib.evaluation.label_scores import LabelScores, LabelSetScores
 from pipeline_lib.evaluation.metrics import RiskScores
 from pipeline_lib.evaluation.risk_bands import risk_bands
 from pipeline_lib.notes.features.readings import characters_of
-from pipeline_lib.notes.models.ngram import OPENING, count_in, count_ngrams, emphasis, ngrams
+from pipeline_lib.notes.models.ngram import OPENING, count_in, count_ngrams, ngrams
+from pipeline_lib.notes.models.term_weights import emphasis, term_weights
 from pipeline_lib.training.calibration import calibrate
 from pipeline_lib.training.examples import Examples, make_folds
 from pipeline_lib.training.label_sets import given as labels_given
@@ -247,3 +249,12 @@ def test_the_opening_counts_for_more_only_where_it_tells_more(place):
     counts, opening = count_ngrams(texts, grams), count_in([texts], grams, OPENING)
     found = emphasis(opening, counts, indicators(labels, 2).tocsc())
     assert found > 4 if place == "opening" else found == pytest.approx(1, abs=0.1)
+
+
+def test_the_chance_ngrams_of_long_texts_weigh_far_less_than_telling_ones():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(10, size=1000)
+    truth, noise = indicators(labels, 10).tocsc(), rng.random((1000, 20_000)) < 0.02
+    counts = sparse.csr_matrix(np.hstack([truth.toarray(), noise]))
+    weights = term_weights(counts, truth)
+    assert weights[:10].min() > 8 * np.median(weights[10:]) > 0

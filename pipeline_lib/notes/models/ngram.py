@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import PositiveFloat, PositiveInt
 from scipy import sparse
-from scipy.special import rel_entr
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.notes.features.lexicon import Documents, Lexicon
 from pipeline_lib.notes.features.readings import characters_of
 from pipeline_lib.notes.models.base import NotesModel
+from pipeline_lib.notes.models.term_weights import emphasis, term_weights
 from pipeline_lib.privacy import MIN_PATIENTS
 from pipeline_lib.study.models import ClassWeights
 from pipeline_lib.training.examples import Examples
@@ -25,10 +25,7 @@ from pipeline_lib.training.monitor import Monitor
 LONGEST = 3
 BITS = 21  # enough for any code point, so three fit in one integer
 FREEDOM = 20  # scikit-learn's C at a `penalty` of 1
-# An n-gram's labels are smoothed by so many texts, and it counts as telling at least so many nats.
-PRIOR_TEXTS, LEAST_INFORMATION = 5, 0.05
-# So many characters often hold the chief complaint. They count up to so many times.
-OPENING, MOST_EMPHASIS = 24, 8
+OPENING = 24  # characters, which often hold the chief complaint
 
 
 def ngrams(lists: pa.ListArray) -> tuple[np.ndarray, np.ndarray]:
@@ -60,34 +57,6 @@ def count_in(
     """In the `first` so many characters. What several readings have alike counts once."""
     counts = (count_ngrams(pc.list_slice(texts, 0, first), known) for texts in readings)
     return reduce(sparse.csr_matrix.maximum, counts)
-
-
-def term_weights(counts: sparse.csr_matrix, truth: sparse.csc_array) -> np.ndarray:
-    """The geometric mean of each n-gram's IDF and of what it tells about the label."""
-    idf = 1 + np.log((1 + counts.shape[0]) / (1 + counts.getnnz(axis=0)))
-    prior = truth.sum(axis=0) / truth.sum()
-    together = sparse.csr_array(truth.T @ counts.sign())
-    totals, information = together.sum(axis=0) + PRIOR_TEXTS, np.zeros(len(idf))
-    for label, share in enumerate(prior):
-        information += rel_entr((together[label].toarray() + PRIOR_TEXTS * share) / totals, share)
-    return np.sqrt(idf * (information + LEAST_INFORMATION)).astype(np.float32)
-
-
-def emphasis(
-    opening: sparse.csr_matrix, counts: sparse.csr_matrix, truth: sparse.csc_array
-) -> float:
-    """How many times as much an n-gram of the opening says for its label as a later one does."""
-    prior = truth.sum(axis=0) / truth.sum()
-    evidence = sparse.coo_array(truth.T @ counts.sign())
-    shares, totals = prior[evidence.row], evidence.sum(axis=0)[evidence.col]
-    # Less the record itself, or any rare n-gram would seem to tell its label.
-    among_others = (evidence.data - 1 + PRIOR_TEXTS * shares) / (totals - 1 + PRIOR_TEXTS)
-    evidence.data = np.log(among_others / shares)
-    early, late = (
-        max((evidence * uses).sum() / max(uses.sum(), 1), LEAST_INFORMATION)
-        for uses in (truth.T @ opening, truth.T @ (counts - opening))
-    )
-    return float(np.clip(early / late, 1, MOST_EMPHASIS))
 
 
 def tf_idf(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
