@@ -62,6 +62,19 @@ def test_parsing_is_light_and_survives_a_broken_study(airflow):
     assert heavy == []
 
 
+def test_a_study_that_airflow_refuses_hides_no_other(airflow):
+    code = (
+        "import runpy, airflow.sdk as sdk\n"
+        "new = sdk.Asset\n"
+        "sdk.Asset = lambda name: new('' if name == 'notes_champion' else name)\n"
+        f"found = runpy.run_path({str(ROOT / 'dags/cohortline_dags.py')!r})['dags']\n"
+        "print(*(dag.dag_id for dag in found))"
+    )
+    dags = set(call(airflow, sys.executable, "-c", code).splitlines()[-1].split())
+    assert {"retrain_onset", "score_onset", "broken_notes_yaml"} <= dags
+    assert "retrain_notes" not in dags
+
+
 @pytest.mark.parametrize(("study", "logical_date"), [("onset", ["2018-12-01"]), ("notes", [])])
 def test_a_retrain_ends_in_a_registered_model(airflow, study, logical_date):
     require_java()

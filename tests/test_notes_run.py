@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 import yaml
 
+from pipeline_lib.kinds.studies import load_study
 from pipeline_lib.notes.features import examples
 from tests.helpers import SECTIONS, Project, assert_ctrl_c_ends, notes_study, tiny_notes_study
 
@@ -74,6 +75,22 @@ def test_scores_match_the_evaluation_and_the_registered_model(trained, tmp_path)
     pd.testing.assert_frame_equal(
         predicted, scores[predicted.columns].convert_dtypes(convert_integer=False), atol=1e-5
     )
+
+
+def test_the_order_of_a_populations_sections_changes_no_score(trained):
+    def scores(sections):
+        listed = {name: one | {"sections": sections} for name, one in populations.items()}
+        study = trained.study(trained.settings | {"populations": listed}, "site.yaml")
+        trained.json("score", study, "--population", "other", "--out", trained.folder / "site.csv")
+        return pd.read_csv(trained.folder / "site.csv")
+
+    populations = trained.settings["populations"]
+    pd.testing.assert_frame_equal(scores(SECTIONS[::-1]), scores(SECTIONS))
+    other = populations["other"] | {"sections": ["own", *SECTIONS[:1:-1]]}
+    study = trained.study(
+        trained.settings | {"populations": populations | {"other": other}}, "o.yaml"
+    )
+    assert load_study(study).populations["other"].sections == ["own", *SECTIONS[2:]]
 
 
 def test_awkward_text_stays_text_and_every_record_is_accounted_for(trained):

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from pipeline_lib.evaluation.metrics import MIN_EFFECT, log_odds
 from pipeline_lib.notes.corpus.contexts import DENIED, FAMILY, OWN
-from pipeline_lib.notes.features.readings import Notes
+from pipeline_lib.notes.features.readings import Notes, offsets_of
 from pipeline_lib.notes.predictor import NotesPredictor
 
 # Each phrase costs a prediction on the whole text, so a long text gets longer phrases.
@@ -53,7 +53,10 @@ def phrases_behind(predictor: NotesPredictor, records: pa.Table) -> Iterator[Phr
     """For each record of a corpus. Many records share a call, since a call costs much."""
     sizes = pc.list_value_length(records["tokens"]).to_numpy().astype(np.int64)
     calls = (sizes * sizes.clip(max=MAX_PHRASES)).cumsum() // WORDS_IN_A_CALL
-    rows = zip(calls, *(column.to_pylist() for column in Notes.of(records)), strict=True)
+    whole = Notes.of(records)
+    marks = pa.ListArray.from_arrays(offsets_of(whole.tokens), whole.word_contexts())
+    columns = [*whole, marks.cast(pa.list_(pa.string()))]
+    rows = zip(calls, *(column.to_pylist() for column in columns), strict=True)
     for _, some in groupby(rows, key=itemgetter(0)):
         notes = [_Note(*row[1:]) for row in some]
         variants = chain.from_iterable(note.variants() for note in notes)
@@ -66,11 +69,13 @@ def phrases_behind(predictor: NotesPredictor, records: pa.Table) -> Iterator[Phr
 
 
 class _Note:
-    def __init__(self, text: str, tokens: list[str], contexts: str) -> None:
+    def __init__(
+        self, text: str, tokens: list[str], contexts: str, word_contexts: list[str]
+    ) -> None:
         self.text, self.tokens, self.contexts = text, tokens, contexts
         self.starts = list(accumulate(tokens, self._start_of_next, initial=0))
         self.words = [text[start:end] for start, end in pairwise(self.starts)]
-        self.word_contexts = [max(contexts[start:end]) for start, end in pairwise(self.starts)]
+        self.word_contexts = word_contexts
         self.spans = list(self._spans())
 
     def _start_of_next(self, start: int, token: str) -> int:

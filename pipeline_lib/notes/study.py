@@ -21,13 +21,19 @@ _OF_SEVERAL = ["macro_f1", "micro_f1", "micro_precision", "micro_recall", "exact
 SEVERAL_LABELS = MetricNames(
     [*_OF_SEVERAL, "weighted_f1", "log_loss"], _OF_SEVERAL, ["micro_f1", "macro_f1"]
 )
+Populations = dict[Name, NotesPopulation]
+
+
+def _ordered_like(populations: Populations, trained_on: Populations) -> Populations:
+    like = next((one for one in trained_on.values() if one.role == "development"), None)
+    return {name: one.in_the_order_of(like or one) for name, one in populations.items()}
 
 
 class NotesStudy(BaseStudy):
     SPLIT_TABLE: ClassVar = "corpus"
 
     kind: Literal["notes"]
-    populations: dict[Name, NotesPopulation]
+    populations: Populations
     labels: Labels = Labels()
     dictionary: Dictionary = Dictionary()
     segmenter: Literal["rjieba", "jieba"] = "rjieba"
@@ -35,6 +41,11 @@ class NotesStudy(BaseStudy):
     models: Models = Field(cast(Models, ["cnn", "ngram", "ensemble"]), validate_default=True)
     select_by: Literal["macro_f1", "micro_f1", "weighted_f1", "accuracy", "log_loss"] = "log_loss"
     unsure: Unsure | None = None
+
+    @field_validator("populations")
+    @classmethod
+    def _sections_in_one_order(cls, populations: Populations) -> Populations:
+        return _ordered_like(populations, populations)
 
     @field_validator("models", mode="before")
     @classmethod
@@ -78,7 +89,9 @@ class NotesStudy(BaseStudy):
 
     def on_populations_of(self, other: Self) -> Self:
         """Any precision can be asked of a trained model."""
-        return super().on_populations_of(other).model_copy(update={"unsure": other.unsure})
+        populations = _ordered_like(other.populations, self.populations)
+        changes = {"unsure": other.unsure, "populations": populations}
+        return super().on_populations_of(other).model_copy(update=changes)
 
     def at_another_site(self) -> dict[str, Any]:
         keys = {"label", "sections", "record"}

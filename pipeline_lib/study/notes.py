@@ -53,6 +53,15 @@ class NotesPopulation(Population, Layout):
     def headings(self) -> list[str] | None:
         return self.sections if self.record else None
 
+    def in_the_order_of(self, other: "NotesPopulation") -> Self:
+        """The sections that both have, since a model learns which places in a text tell most."""
+        if not self.sections:
+            return self
+        shared = [name for name in other.sections or [] if name in self.sections]
+        in_order = iter(sorted(filter(shared.__contains__, self.sections), key=shared.index))
+        sections = [next(in_order) if name in shared else name for name in self.sections]
+        return self.model_copy(update={"sections": sections})
+
 
 class Dictionary(Settings):
     files: OneOrMore[Location] | None = None
