@@ -1,12 +1,14 @@
 """Calibration, folds, metrics and n-grams."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn import metrics as sklearns
 
 from pipeline_lib.evaluation import clinical
@@ -18,7 +20,8 @@ from pipeline_lib.evaluation.risk_bands import risk_bands
 from pipeline_lib.notes.features.readings import characters_of
 from pipeline_lib.notes.models.ngram import OPENING, count_in, count_ngrams, ngrams
 from pipeline_lib.notes.models.term_weights import emphasis, term_weights
-from pipeline_lib.training.calibration import calibrate
+from pipeline_lib.serving.predictor import probabilities_of
+from pipeline_lib.training.calibration import Calibration, calibrate
 from pipeline_lib.training.examples import Examples, make_folds
 from pipeline_lib.training.label_sets import given as labels_given
 from pipeline_lib.training.label_sets import indicators
@@ -258,3 +261,30 @@ def test_the_chance_ngrams_of_long_texts_weigh_far_less_than_telling_ones():
     counts = sparse.csr_matrix(np.hstack([truth.toarray(), noise]))
     weights = term_weights(counts, truth)
     assert weights[:10].min() > 8 * np.median(weights[10:]) > 0
+
+
+def test_each_fit_predicts_once_however_many_models_and_folds_share_it():
+    rng, calls = np.random.default_rng(0), []
+    logits = {fit: rng.normal(size=(5, 3)) for fit in [("big", 0), ("small", 0), ("small", 1)]}
+
+    def model(weights, folds, once=()):
+        def learner(*fit):
+            return SimpleNamespace(logits=lambda _: calls.append(fit) or logits[fit])
+
+        return SimpleNamespace(
+            members=list(weights),
+            fitted_once=once,
+            calibration=Calibration(list(weights.values())),
+            learners=[[learner(m, f * (m not in once)) for m in weights] for f in range(folds)],
+        )
+
+    models = {
+        "big": model({"big": 1}, 1),
+        "small": model({"small": 1}, 2),
+        "both": model({"big": 0.7, "small": 0.4}, 2, once=["big"]),
+    }
+    found = probabilities_of(models, range(5))
+    assert sorted(calls) == sorted(logits)
+    blends = [0.7 * logits["big", 0] + 0.4 * logits["small", fold] for fold in range(2)]
+    np.testing.assert_allclose(found["both"], softmax(blends, axis=2).mean(axis=0))
+    np.testing.assert_allclose(found["big"], softmax(logits["big", 0], axis=1))
