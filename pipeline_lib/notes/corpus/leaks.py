@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pipeline_lib.notes.features.labels import LabelReader
 from pipeline_lib.notes.study import NotesStudy
 from pipeline_lib.study.notes import NotesPopulation
-from pipeline_lib.terminology.labels import NEXT_LABEL, code_and_name, is_placeholder
+from pipeline_lib.terminology.labels import NEXT_LABEL, is_placeholder
 
 MAX_SHARE_NAMED = 0.5
 MAX_LABELS = 1000
@@ -28,7 +28,9 @@ def share_naming_their_label(records: pa.Table) -> float:
 
 def _name_in(label: str) -> str | None:
     """A pattern for 哮喘 from `J45.9 哮喘(急性)`. A number or one letter is anywhere by chance."""
-    name = re.sub(r"(?<=..)\(.*\)$", "", code_and_name(label)[1] or label).lower().strip()
+    name = re.sub(
+        r"^[a-z]\d\d[\d.x]*\s*(?=[^\d.x])|\s+[a-z]\d\d[\d.x]*$|(?<=..)\(.*\)$", "", label.lower()
+    ).strip()
     if len(name) < 2 or not any(map(str.isalpha, name)):
         return None
     literal = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", name)
