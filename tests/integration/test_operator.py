@@ -69,7 +69,8 @@ def test_the_first_champion_is_scored_although_its_dag_was_paused(airflow, brows
     wait_for(lambda: ".xlsx" in airflow.log.read_text(), "the last command")
     assert_shows(airflow.page, airflow.log.read_text())
 
-    page = browser.new_page()
+    # In a narrower window, Airflow soon moves Details into a menu.
+    page = browser.new_page(viewport={"width": 2560, "height": 1440})
     page.set_default_timeout(90_000)
     page.goto(f"{airflow.url}/dags/{SCORE}/runs/{run['dag_run_id']}/tasks/confirm")
     page.get_by_text("hospital/2019-01-01-v1.parquet").first.wait_for()
