@@ -1,9 +1,17 @@
-"""Users' words in our pages: kept as text, and cut only between words."""
+"""Users' words: matched however they are spelt, kept as text, and cut only between words."""
 
 import re
+import unicodedata
+from functools import lru_cache
 
 # An underscore within a word is plain text. The last three would make a link of an address.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>&|~#${}]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@")
+
+
+@lru_cache(maxsize=10_000)
+def plain(header: str) -> str:
+    """`Patient ID ` and `patient_id` are one header."""
+    return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", header)).casefold()
 
 
 def in_markdown(text: str) -> str:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from pipeline_lib.notes.corpus import stages
 from pipeline_lib.notes.corpus.dictionary import read_terms
+from pipeline_lib.notes.corpus.leaks import share_naming_their_label
 from pipeline_lib.notes.corpus.segment import Segmenter
 from pipeline_lib.notes.corpus.stages import write_segmented
 from pipeline_lib.notes.features.examples import groups_of
@@ -190,3 +191,9 @@ def test_the_quick_look_at_a_character_rules_out_no_whole_word():
         "38.5°c",
         *text.split()[1:],
     ]
+
+
+@pytest.mark.parametrize("label", ["哮喘", "J45哮喘", "J45.9 哮喘(急性)", "哮喘 J45.900"])
+def test_a_text_names_its_label_however_the_code_is_attached(label):
+    records = pa.table({"label": [label] * 2, "text": ["初步考虑哮喘", "咳嗽3天"]})
+    assert share_naming_their_label(records) == 0.5

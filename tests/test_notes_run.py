@@ -86,11 +86,12 @@ def test_the_order_of_a_populations_sections_changes_no_score(trained):
 
     populations = trained.settings["populations"]
     pd.testing.assert_frame_equal(scores(SECTIONS[::-1]), scores(SECTIONS))
-    other = populations["other"] | {"sections": ["own", *SECTIONS[:1:-1]]}
+    respelt = [name.upper().replace("_", " ") for name in SECTIONS[2:]]
+    other = populations["other"] | {"sections": ["own", *respelt[::-1]]}
     study = trained.study(
         trained.settings | {"populations": populations | {"other": other}}, "o.yaml"
     )
-    assert load_study(study).populations["other"].sections == ["own", *SECTIONS[2:]]
+    assert load_study(study).populations["other"].sections == ["own", *respelt]
 
 
 def test_awkward_text_stays_text_and_every_record_is_accounted_for(trained):

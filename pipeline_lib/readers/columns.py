@@ -1,19 +1,12 @@
 """Matches the columns that a study asks for with the headers that a file has."""
 
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import lru_cache
 
 from pipeline_lib.errors import InputError
-
-
-@lru_cache(maxsize=10_000)
-def plain(header: str) -> str:
-    """`Patient ID ` and `patient_id` are one header."""
-    return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", header)).casefold()
+from pipeline_lib.text import plain
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from itertools import islice
 from typing import Any
 
 from pipeline_lib.errors import InputError, RowError
-from pipeline_lib.readers.columns import plain
 from pipeline_lib.readers.files import File, open_text
 from pipeline_lib.readers.reader import FileReader, Rows
+from pipeline_lib.text import plain
 
 MAX_LINE = 16 << 20
 NOT_JSON = "not a JSON object"

@@ -10,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.errors import InputError, RowError
-from pipeline_lib.readers.columns import ColumnSpec, plain
+from pipeline_lib.readers.columns import ColumnSpec
 from pipeline_lib.readers.databases.embedded import SEALED
 from pipeline_lib.readers.files import File
 from pipeline_lib.readers.formats import open_reader, reading
 from pipeline_lib.readers.reader import BATCH_ROWS, FileReader, Rows
 from pipeline_lib.readers.values import as_line
+from pipeline_lib.text import plain
 
 _FILTERS = r"(?i)\b(where|group\s+by|distinct|qualify|pivot|semi|anti|except|intersect)\b"
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pipeline_lib.readers.columns import ColumnSpec, plain
+from pipeline_lib.readers.columns import ColumnSpec
 from pipeline_lib.readers.files import File, partition_of
 from pipeline_lib.readers.values import rebatched
+from pipeline_lib.text import plain
 
 HEADER_WITHIN_LINES = 50
 BATCH_ROWS = 500_000

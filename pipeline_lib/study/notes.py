@@ -15,6 +15,7 @@ from pipeline_lib.study.base import Layout, Population
 from pipeline_lib.study.settings import Location, OneOrMore, Settings, is_stored
 from pipeline_lib.terminology.headings import is_diagnosis
 from pipeline_lib.terminology.labels import normalise_label
+from pipeline_lib.text import plain
 
 Label = Annotated[str, AfterValidator(normalise_label)]
 
@@ -57,8 +58,9 @@ class NotesPopulation(Population, Layout):
         """The sections that both have, since a model learns which places in a text tell most."""
         if not self.sections:
             return self
-        shared = [name for name in other.sections or [] if name in self.sections]
-        in_order = iter(sorted(filter(shared.__contains__, self.sections), key=shared.index))
+        places = {plain(name): at for at, name in enumerate(other.sections or [])}
+        shared = [name for name in self.sections if plain(name) in places]
+        in_order = iter(sorted(shared, key=lambda name: places[plain(name)]))
         sections = [next(in_order) if name in shared else name for name in self.sections]
         return self.model_copy(update={"sections": sections})
 

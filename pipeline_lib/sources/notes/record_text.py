@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_lib.readers.columns import plain
 from pipeline_lib.readers.values import as_text, map_distinct, to_mask
 from pipeline_lib.sources.notes.markup import without_markup
 from pipeline_lib.sources.tables.people import read_sex
 from pipeline_lib.terminology.headings import HEADING, gives_away_label, is_diagnosis
 from pipeline_lib.terminology.traditional import simplified
+from pipeline_lib.text import plain
 
 _SEXES = {"male": "性别男", "female": "性别女"}
 _AGE_BOUNDS = [1, 3, 6, 10, 14, 20, 30, 40, 50, 60, 70, 80, 120]
