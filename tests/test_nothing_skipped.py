@@ -3,8 +3,10 @@
 import gzip
 import io
 import json
+import re
 import zipfile
 from pathlib import Path
+from zipfile import ZipFile
 
 import openpyxl
 import pyarrow as pa
@@ -13,6 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
+from pipeline_lib.readers.columns import ColumnSpec
+from pipeline_lib.readers.formats import read_columns
 from tests.helpers import case, members_and_cases, rows
 
 
@@ -161,6 +165,34 @@ def test_a_merged_cell_stands_in_each_of_its_rows(export):
         book["onsets"].merge_cells(f"A{first}:A{first + 2}")
     book.save(export.project.folder / "book.xlsx")
     assert export.cohort() == (12, 4)
+
+
+def test_number_formats_and_merges_keep_their_places_on_a_sheet_with_margins(tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.active
+    sheet["C2"], sheet["D2"], sheet["C4"], sheet["D4"], sheet["D5"] = "id", "code", 7, 250, 250
+    sheet["C4"].number_format, sheet["D5"].number_format = "000", "0.00"
+    sheet["D4"].number_format = "0.0"
+    sheet["A3"].number_format = sheet["H4"].number_format = "0.0"  # and nothing in them
+    sheet.merge_cells("C4:C5")
+    sheet.merge_cells("A7:A9")
+    book.save(tmp_path / "placed.xlsx")
+    expected = [{"id": "007", "code": "250.0"}, {"id": "007", "code": "250.00"}]
+    wanted = ColumnSpec({"id": "id", "code": "code"})
+    assert read_columns([tmp_path / "placed.xlsx"], wanted, "utf-8").to_pylist() == expected
+
+    # A cell may leave out its place if it follows the one before.
+    with ZipFile(tmp_path / "placed.xlsx") as old, ZipFile(tmp_path / "next.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb'<c r="D[24]"', b"<c", old.read(name)))
+    assert read_columns([tmp_path / "next.xlsx"], wanted, "utf-8").to_pylist() == expected
+
+
+def test_a_stray_cell_far_out_is_refused_before_it_fills_the_memory(export):
+    book = workbook(export, care=export.everything)
+    book["care"]["XFD1048576"] = "x"
+    book.save(export.project.folder / "book.xlsx")
+    assert "the worksheet 'care' reaches too far" in export.refusal()
 
 
 def test_a_delta_table_gives_its_current_rows(export):

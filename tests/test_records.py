@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from pipeline_lib.readers import json_lines, workbook
+from pipeline_lib.readers import json_lines, worksheets
 from pipeline_lib.sources.notes.record_text import age_word, text_and_outline
 from pipeline_lib.terminology.labels import first_diagnosis
 from tests.helpers import rows, tiny_notes_study
@@ -209,6 +209,6 @@ def test_limits_are_stated_and_refused(project, monkeypatch):
     project.write("notes.jsonl", "x" * (json_lines.MAX_LINE + 1))
     assert "line 1 is longer than the limit of 16 MiB" in refusal("notes.jsonl")
     write_workbook(project.folder / "notes.xlsx")
-    monkeypatch.setattr(workbook, "MAX_UNPACKED", 1000)
+    monkeypatch.setattr(worksheets, "MAX_UNPACKED", 1000)
     assert "Save it as CSV" in refusal("notes.xlsx")
     assert "1 MiB at most" in project.refusal("check", project.write("big.yaml", "#" * 2**21))

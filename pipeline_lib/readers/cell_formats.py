@@ -1,6 +1,7 @@
 """A workbook's cell as the text that it shows."""
 
 import re
+from datetime import date
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -10,17 +11,22 @@ ROUNDED_FROM = 1e15
 _TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|.')
 
 
-def as_shown(cell: Any) -> str:
-    value = cell.value
-    if value is None or cell.data_type == "e":
-        return ""
+def changes_numbers(number_format: str) -> bool:
+    before, places, after = _layout(number_format)
+    return bool(places or after or any(before) or before.count(None) > 1)
+
+
+@lru_cache(maxsize=100_000, typed=True)
+def as_shown(value: Any, number_format: str = "") -> str:
+    if type(value) is date:
+        return f"{value} 00:00:00"  # by which an id or a code that became a date is known
     if type(value) not in (int, float):
         return str(value)
     if abs(value) >= ROUNDED_FROM:
         return f"{value:.14E}"
     # A format's zeros and text are kept, but it may not round: those digits are part of the code.
     whole, _, decimals = f"{Decimal(f'{abs(value):.15g}'):f}".partition(".")
-    before, places, after = _layout(cell.number_format)
+    before, places, after = _layout(number_format)
     decimals = decimals.ljust(places, "0")
     return "-" * (value < 0) + _filled(before, whole) + "." * bool(decimals) + decimals + after
 

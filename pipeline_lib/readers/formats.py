@@ -8,6 +8,7 @@ from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
 import pyarrow as pa
+from python_calamine import CalamineError
 
 from pipeline_lib.errors import InputError, RowError
 from pipeline_lib.readers.columns import ColumnSpec
@@ -29,7 +30,15 @@ from pipeline_lib.readers.reader import FileReader
 from pipeline_lib.readers.values import as_text
 from pipeline_lib.readers.workbook import WorkbookReader
 
-_UNREADABLE = (OSError, EOFError, pa.ArrowException, zlib.error, BadZipFile, ParseError)
+_UNREADABLE = (
+    OSError,
+    EOFError,
+    pa.ArrowException,
+    zlib.error,
+    BadZipFile,
+    ParseError,
+    CalamineError,
+)
 READERS: dict[str, type[FileReader]] = {
     **dict.fromkeys(DELIMITED, DelimitedReader),
     **dict.fromkeys(PARQUET, ParquetReader),
@@ -82,6 +91,8 @@ def reading(file: File | str, encoding: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
+        if not file:  # several, each of which names itself
+            raise
         raise InputError(f"{file}{',' if isinstance(error, RowError) else ':'} {error}") from None
     except UnicodeError:
         raise InputError(

@@ -1,9 +1,12 @@
 """JSON Lines, read a line at a time, and as a sheet."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any
+
+import numpy as np
+import pyarrow as pa
 
 from pipeline_lib.errors import InputError, RowError
 from pipeline_lib.readers.files import File, open_text
@@ -11,6 +14,7 @@ from pipeline_lib.readers.reader import FileReader, Rows
 from pipeline_lib.text import plain
 
 MAX_LINE = 16 << 20
+BATCH_LINES = 20_000
 NOT_JSON = "not a JSON object"
 # Numbers stay as they were written, since they are ids and codes.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
@@ -29,11 +33,12 @@ def json_lines(file: File, encoding: str) -> Iterator[tuple[int, str]]:
 
 
 def parse_object(text: str) -> dict[str, Any] | None:
+    """`text` has no space around it."""
     try:
-        value = _DECODER.decode(text)
+        value, end = _DECODER.raw_decode(text)
     except (ValueError, RecursionError):
         return None
-    return value if isinstance(value, dict) else None
+    return value if end == len(text) and isinstance(value, dict) else None
 
 
 class JsonLinesReader(FileReader):
@@ -52,24 +57,28 @@ class JsonLinesReader(FileReader):
         return [*keys.values(), *(header for header in later if plain(header) not in keys)]
 
     def read(self, part: int) -> Iterator[Rows]:
-        keys, broken = [plain(header) for header in self.headers], {}
+        lines = json_lines(self.file, self.encoding)
+        while batch := dict(islice(lines, BATCH_LINES)):
+            parsed = zip(batch, map(parse_object, batch.values()), strict=True)
+            records = {number: record for number, record in parsed if record is not None}
+            keys = set[str]().union(*records.values())
+            columns = {at: _column(records.values(), keys, self.headers[at]) for at in self.used}
+            yield self._rows(np.array(list(records), np.int64), columns)
+            if len(records) < len(batch):
+                broken = {number: [line] for number, line in batch.items() if number not in records}
+                yield self._unusable_rows(broken, NOT_JSON)
 
-        def lines() -> Iterator[tuple[int, list[str]]]:
-            for number, line in json_lines(self.file, self.encoding):
-                if (record := parse_object(line)) is None:
-                    broken[number] = [line]
-                else:
-                    values = {plain(key): value for key, value in record.items()}
-                    yield number, [_as_cell(values.get(key)) for key in keys]
 
-        yield from self._in_batches(lines())
-        if broken:
-            yield self._unusable_rows(broken, NOT_JSON)
+def _column(records: Collection[dict[str, Any]], keys: set[str], header: str) -> pa.Array:
+    """Records may differ in how they spell a key."""
+    values: list[Any] = [None] * len(records)
+    for key in sorted(key for key in keys if plain(key) == plain(header)):
+        values = [record.get(key, other) for record, other in zip(records, values, strict=True)]
+    cells = [one if type(one) is str and one.isascii() else _as_cell(one) for one in values]
+    return pa.array(cells, pa.string())
 
 
 def _as_cell(value: Any) -> str:
-    if isinstance(value, str) and value.isascii():
-        return value
     if isinstance(value, dict):
         return "\n".join(f"{key}：{_as_cell(inner)}" for key, inner in value.items())
     if isinstance(value, list):

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -116,10 +115,6 @@ class FileReader(ABC):
             columns = {at: _one_array(table[self.headers[at]]) for at in self.used}
             yield self._rows(np.arange(len(table)) + first, columns)
             first += len(table)
-
-    def _in_batches(self, lines: Iterator[tuple[int, list[str]]]) -> Iterator[Rows]:
-        while batch := dict(islice(lines, 20_000)):
-            yield self._rows_of_lists(batch)
 
 
 def _one_array(column: pa.ChunkedArray) -> pa.Array:

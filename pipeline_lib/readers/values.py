@@ -66,7 +66,7 @@ def rebatched(tables: Iterable[pa.Table], min_rows: float) -> Iterator[pa.Table]
     waiting, rows, size = [], 0, 0
     for table in filter(len, tables):
         waiting.append(table)
-        rows, size = rows + len(table), size + table.nbytes
+        rows, size = rows + len(table), size + table.get_total_buffer_size()
         if rows >= min_rows or size > BATCH_BYTES:
             yield pa.concat_tables(waiting)
             waiting, rows, size = [], 0, 0

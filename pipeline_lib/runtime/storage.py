@@ -190,16 +190,21 @@ def parquet_writer(
 ) -> Iterator[Callable[[pa.Table], None]]:
     """Yields a function that takes rows. They are buffered until a row group has `min_rows`."""
     waiting: list[pa.Table] = []
+    rows = size = 0
 
     def flush() -> None:
+        nonlocal rows, size
         if waiting:
             writer.write_table(pa.concat_tables(waiting).combine_chunks())
         waiting.clear()
+        rows = size = 0
 
     def add(table: pa.Table) -> None:
+        nonlocal rows, size
         if len(table):
             waiting.append(table)
-        if sum(map(len, waiting)) >= min_rows or sum(one.nbytes for one in waiting) > BATCH_BYTES:
+            rows, size = rows + len(table), size + table.get_total_buffer_size()
+        if rows >= min_rows or size > BATCH_BYTES:
             flush()
 
     # Without Arrow's own schema, a dictionary column reads back as plain values.

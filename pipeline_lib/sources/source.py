@@ -22,6 +22,7 @@ from pipeline_lib.study.base import Layout, Population
 RawBatch = Callable[[list[str] | None], pa.Table]
 # Raw columns: the key of an event's visit, and an end that counts only if that visit has none.
 VISIT, OWN_END = "visit", "own_end"
+MANY_FILES = 500
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,10 @@ class Source:
         )
 
     @property
-    def is_parsed_in_python(self) -> bool:
-        return any(suffix_of(file) not in (*DELIMITED, *PARQUET) for file in self.files)
+    def is_python_bound(self) -> bool:
+        """Arrow parses CSV and Parquet, but each file takes some milliseconds of Python."""
+        in_arrow = (*DELIMITED, *PARQUET)
+        return len(self.files) > MANY_FILES or any(suffix_of(f) not in in_arrow for f in self.files)
 
 
 @dataclass(frozen=True)

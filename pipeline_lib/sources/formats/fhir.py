@@ -3,27 +3,30 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice
-from typing import Any
+from itertools import groupby, islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.readers.files import JSON_LINES, File, suffix_of
+from pipeline_lib.readers.formats import reading
 from pipeline_lib.readers.json_lines import NOT_JSON
 from pipeline_lib.readers.listing import list_files
 from pipeline_lib.readers.reader import LINE
+from pipeline_lib.runtime.workers import in_runs
 from pipeline_lib.sources.formats.fhir_files import Entry, entries
 from pipeline_lib.sources.formats.fhir_history import Amendments, amendments_of
-from pipeline_lib.sources.formats.fhir_resources import DATES, rows_of
+from pipeline_lib.sources.formats.fhir_resources import DATES, Row, rows_of
 from pipeline_lib.sources.source import Partition, RawBatch, Source
 from pipeline_lib.sources.tables.details import DETAILS
 from pipeline_lib.sources.tables.events import EVENTS, SUSPECTED, events_spec
 from pipeline_lib.sources.tables.people import PATIENTS
-from pipeline_lib.sources.validation import TableSpec, schema
+from pipeline_lib.sources.validation import TableSpec, conformed, schema
 from pipeline_lib.study.coded_records import OnsetPopulation
 
+BATCH_ROWS = 5000
+RUNS_OF_BUNDLES = 256
 _COLUMNS = {
     PATIENTS.name: PATIENTS.schema.names,
     EVENTS.name: ["patient_id", "date", "codings", SUSPECTED, *DETAILS],
@@ -52,7 +55,7 @@ def fhir_sources(population: OnsetPopulation) -> list[Source]:
 
     def source(spec: TableSpec, kinds: list[str]) -> Source:
         read = partial(_read, population.encoding, kinds, population.path or "")
-        partitions = [Partition(str(file), partial(read, file)) for file in listing.files]
+        partitions = [Partition("", partial(read, files)) for files in _in_parts(listing.files)]
         left_out = listing.left_out if spec.name == EVENTS.name else {}
         resolve = partial(_resolve, spec.name)
         return Source(
@@ -64,23 +67,37 @@ def fhir_sources(population: OnsetPopulation) -> list[Source]:
     return [source(PATIENTS, ["Patient"]), source(events, ["Patient", "Medication", *kinds])]
 
 
-def _read(encoding: str, kinds: list[str], export: str, file: File) -> Iterator[pa.Table]:
-    # A bundle holds too few rows to be judged alone.
-    place = {"file": str(file), "part": str(file) if suffix_of(file) in JSON_LINES else export}
+def _in_parts(files: Sequence[File]) -> Iterator[Sequence[File]]:
+    """Each bulk file alone, and bundles some at a time."""
+    for is_bulk, alike in groupby(files, lambda file: suffix_of(file) in JSON_LINES):
+        own = list(alike)
+        yield from in_runs(own, len(own) if is_bulk else RUNS_OF_BUNDLES)
 
-    def rows() -> Iterator[dict[str, Any]]:
-        others: Counter[str] = Counter()
+
+def _read(
+    encoding: str, kinds: list[str], export: str, files: Sequence[File]
+) -> Iterator[pa.Table]:
+    # A bundle holds too few rows to be judged alone.
+    part = str(files[0]) if suffix_of(files[0]) in JSON_LINES else export
+    rows = (row for file in files for row in _rows_in(file, encoding, kinds, part))
+    while batch := list(islice(rows, BATCH_ROWS)):
+        filled = set[str]().union(*batch)
+        rows_type = pa.struct([column for column in RAW if column.name in filled])
+        with reading(part, encoding):
+            table = pa.Table.from_struct_array(pa.array(batch, rows_type))
+        yield conformed(table, RAW)
+
+
+def _rows_in(file: File, encoding: str, kinds: list[str], part: str) -> Iterator[Row]:
+    place, others = {"file": str(file), "part": part}, Counter[str]()
+    with reading(file, encoding):
         for number, entry in entries(file, encoding, kinds, others):
             for row in (
                 rows_of(entry) if isinstance(entry, Entry) else [{"problem": NOT_JSON, LINE: entry}]
             ):
-                yield place | {"row": number, "deleted": False} | row
-        yield from (place | {"kind": kind, "count": count} for kind, count in others.items())
-        yield place  # so that a file of no resources has a table too
-
-    remaining = rows()
-    while batch := list(islice(remaining, 50_000)):
-        yield pa.Table.from_pylist(batch, RAW)
+                yield {"row": number, "deleted": False, **place, **row}
+    yield from (place | {"kind": kind, "count": count} for kind, count in others.items())
+    yield place  # so that a file of no resources has a table too
 
 
 def _resolve(table: str, batches: Sequence[RawBatch]) -> list[Partition]:

@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.readers.files import JSON_LINES, File, open_text, suffix_of
@@ -15,16 +16,16 @@ Resource = dict[str, Any]
 _TYPE = re.compile(r'"resourceType"\s*:\s*"(\w+)"')
 _REFERENCE = re.compile(r"(?:^urn:uuid:|(?:^|/)([A-Z]\w+)/)([^/?]+)(?:/_history/.*)?$")
 NO_RESOURCE = "JSON that is no resource"
+_NONE: Mapping[str, Any] = MappingProxyType({})
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     resource: Resource
     # In a bundle: the entry's own address, and the ids that those of the others stand for.
     url: str | None = None
-    ids: Mapping[str, str] = field(default_factory=dict)
+    ids: Mapping[str, str] = _NONE
     deleted: bool = False
-    medications: Mapping[str, Resource] = field(default_factory=dict)  # of the bundle, by id
+    medications: Mapping[str, Resource] = _NONE  # of the bundle, by id
 
     def id_at(self, path: str, kind: str) -> str | None:
         """The id of the resource that a reference points to."""
@@ -68,7 +69,7 @@ def _documents(
         content = stream.read(MAX_BUNDLE)
     if len(content) == MAX_BUNDLE:
         raise InputError(f"a bundle may be {MAX_BUNDLE >> 20} MiB at most. Use a bulk export.")
-    if (document := parse_object(content.lstrip("\ufeff"))) is None:
+    if (document := parse_object(content.lstrip("\ufeff").strip())) is None:
         raise InputError("not a JSON object. If it has a resource on each line, call it .ndjson.")
     if "resourceType" not in document and _TYPE.search(content):
         raise InputError("it holds resources, but is no Bundle. Export bundles or NDJSON.")
@@ -85,7 +86,8 @@ def _entries_in(document: Resource) -> Iterator[Entry]:
             yield _deletion(entry)
         elif isinstance(resource := get(entry, "resource"), dict):
             url = text(entry, "fullUrl")
-            resource.setdefault("id", _id_in(url, text(resource, "resourceType") or ""))
+            if url and "id" not in resource:
+                resource["id"] = _id_in(url, text(resource, "resourceType") or "")
             held.append((url, resource))
     ids = {url: text(resource, "id") or "" for url, resource in held if url}
     drugs = (one for _, one in held if one.get("resourceType") == "Medication")
@@ -108,6 +110,7 @@ def _deletion(entry: Resource) -> Entry:
     return Entry({"resourceType": target[1], "id": target[2], "meta": meta}, deleted=True)
 
 
+@lru_cache(maxsize=10_000)
 def _id_in(reference: str | None, kind: str) -> str | None:
     match = _REFERENCE.search(reference or "")
     return match[2] if match and match[1] in (None, kind) else None
@@ -115,15 +118,14 @@ def _id_in(reference: str | None, kind: str) -> str | None:
 
 def get(value: Any, path: str) -> Any:
     for key in path.split("."):
-        if not isinstance(value, dict):
+        if type(value) is not dict or (value := value.get(key)) is None:
             return None
-        value = value.get(key)
     return value
 
 
 def text(value: Any, path: str) -> str | None:
-    return found if isinstance(found := get(value, path), str) else None
+    return found if type(found := get(value, path)) is str else None
 
 
 def every(value: Any, path: str) -> list[Any]:
-    return found if isinstance(found := get(value, path), list) else []
+    return found if type(found := get(value, path)) is list else []

@@ -1,5 +1,6 @@
 """One FHIR resource, as raw rows."""
 
+from functools import lru_cache
 from typing import Any
 
 from pipeline_lib.sources.formats.fhir_files import Entry, every, get, text
@@ -128,7 +129,10 @@ def _event(entry: Entry) -> Row:
 
 
 def _first(resource: Row, paths: list[str]) -> str | None:
-    return next(filter(None, (text(resource, path) for path in paths)), None)
+    for path in paths:
+        if found := text(resource, path):
+            return found
+    return None
 
 
 def _visit(encounter: Row) -> Row:
@@ -140,10 +144,10 @@ def _visit(encounter: Row) -> Row:
 
 
 def _contained(resource: Row, path: str) -> Row | None:
-    reference = text(resource, path)
-    return next(
-        (one for one in every(resource, "contained") if f"#{get(one, 'id')}" == reference), None
-    )
+    for one in every(resource, "contained"):
+        if f"#{get(one, 'id')}" == text(resource, path):
+            return one
+    return None
 
 
 def _medication(entry: Entry) -> Row:
@@ -180,6 +184,7 @@ def _coded(concept: Any, kind: str) -> Row:
     return {"codings": codings, "description": (listed and text(listed[0], "display")) or written}
 
 
+@lru_cache(maxsize=1000)
 def _system(url: str | None, kind: str) -> str:
     system = normalise_system(url or "UNMAPPED")
     # FHIR has one address for ICD-9-CM's diagnoses and its procedures.

@@ -26,7 +26,9 @@ from pipeline_lib.sources.validation import BLANK, RowValidator, TableSpec, conf
 from pipeline_lib.study.base import Population
 
 KEPT, DROPPED = "rows", "dropped"
+WORTH_A_THREAD = 1000  # rows
 _DROPPED = schema(file="str", row="int64", reason="str", cells="str", patient_id="str")
+_NONE_DROPPED = _DROPPED.empty_table()
 
 
 @dataclass(frozen=True)
@@ -72,8 +74,9 @@ def cleaned(
                 row_counts.count(part, len(raw), tables[KEPT], tables[DROPPED])
                 row_counts.count_unread(validator.unread)
                 for name, table in (tables | validator.side_outputs).items():
-                    table = _with_constant(table, "part", part) if name != KEPT else table
-                    yield name, conformed(table, schemas[name])
+                    if len(table):
+                        table = _with_constant(table, "part", part) if name != KEPT else table
+                        yield name, conformed(table, schemas[name])
                 read[partition.group] += len(raw)
                 if read[partition.group] >= max_rows:
                     row_counts.is_sample = True
@@ -107,11 +110,15 @@ def _with_constant(table: pa.Table, name: str, text: str) -> pa.Table:
 
 def _read_ahead(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
     """The next batch is parsed while this one is cleaned, so one large file gets two cores."""
+    table = next(tables, None)
+    while table is not None and len(table) < WORTH_A_THREAD:
+        yield table
+        table = next(tables, None)
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, tables, None)
-        while (table := coming.result()) is not None:
+        while table is not None:
             coming = pool.submit(next, tables, None)
             yield table
+            table = coming.result()
 
 
 def _all_dates(read: Callable[[], Iterator[pa.Table]]) -> Iterator[pa.Array]:
@@ -121,7 +128,7 @@ def _all_dates(read: Callable[[], Iterator[pa.Table]]) -> Iterator[pa.Array]:
 
 def _dropped_rows(validator: RowValidator) -> pa.Table:
     if validator.kept.all():
-        return _DROPPED.empty_table()
+        return _NONE_DROPPED
     raw = validator.raw.filter(~validator.kept)
     names = [name for name in raw.column_names if name not in ("file", "row", "problem")]
     columns = {name: as_line(raw[name].combine_chunks()) for name in names}

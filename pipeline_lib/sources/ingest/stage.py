@@ -54,7 +54,7 @@ def ingest(source: Source, engine: Engine) -> Table:
                 partial(_write_part, spec, population, share, folders, part_name(number))
                 for number, share in enumerate(workers.in_runs(partitions, engine.max_tasks))
             ]
-            replies = engine.run_tasks(tasks, source.is_parsed_in_python and not source.resolve)
+            replies = engine.run_tasks(tasks, source.is_python_bound and not source.resolve)
         snapshot.require_unchanged()
         row_counts = RowCounts()
         for reply in replies:
@@ -133,7 +133,7 @@ def _partitions_to_clean(source: Source, engine: Engine) -> Iterator[list[Partit
                 partial(stage_in_folder, share, source.population.encoding, scratch, number)
                 for number, share in enumerate(workers.in_runs(partitions, engine.max_tasks))
             ]
-            engine.run_tasks(tasks, source.is_parsed_in_python)
+            engine.run_tasks(tasks, source.is_python_bound)
             partitions = source.resolve(batches_in(scratch))
         yield partitions + added
 

@@ -37,7 +37,7 @@ def with_visits(
             partial(write_share, share, source.population.encoding, folder / part_name(number))
             for number, share in enumerate(workers.in_runs([*enumerate(parts)], engine.max_tasks))
         ]
-        engine.run_tasks(tasks, source.is_parsed_in_python)
+        engine.run_tasks(tasks, source.is_python_bound)
 
     assert source.visits
     with engine.workspace.scratch() as scratch:
