@@ -14,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
+from pipeline_lib.notes.features.ngram_counts import ngrams
 from pipeline_lib.notes.features.readings import characters_of
-from pipeline_lib.notes.models.ngram import ngrams
 from pipeline_lib.privacy import SMALL_COUNT, masked, masked_parts
 from tests.helpers import notes_study, onset_study, tiny_onset_study
 

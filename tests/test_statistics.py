@@ -17,9 +17,9 @@ from pipeline_lib.evaluation.bootstrap import resample
 from pipeline_lib.evaluation.label_scores import LabelScores, LabelSetScores
 from pipeline_lib.evaluation.metrics import RiskScores
 from pipeline_lib.evaluation.risk_bands import risk_bands
+from pipeline_lib.notes.features.ngram_counts import OPENING, count_ngrams
 from pipeline_lib.notes.features.readings import characters_of
-from pipeline_lib.notes.models.ngram import OPENING, count_in, count_ngrams, ngrams
-from pipeline_lib.notes.models.term_weights import emphasis, term_weights
+from pipeline_lib.notes.models.term_weights import TermEvidence
 from pipeline_lib.serving.predictor import probabilities_of
 from pipeline_lib.training.calibration import Calibration, calibrate
 from pipeline_lib.training.examples import Examples, make_folds
@@ -101,8 +101,7 @@ def test_ngram_counts_are_those_of_plain_slicing(texts):
     sliced = [[t[i : i + n] for n in (1, 2, 3) for i in range(len(t) - n + 1)] for t in texts]
     vocabulary = {gram for grams in sliced for gram in grams}
     expected = sorted([grams.count(gram) for grams in sliced] for gram in vocabulary)
-    characters = characters_of(pa.array(texts))
-    counts = count_ngrams(characters, np.unique(ngrams(characters)[1]))
+    counts = count_ngrams([characters_of(pa.array(texts))]).whole
     assert sorted(counts.toarray().T.tolist()) == expected
 
 
@@ -248,9 +247,9 @@ def test_the_opening_counts_for_more_only_where_it_tells_more(place):
     telling = {"opening": np.s_[:, 1:OPENING:3], "end": np.s_[:, -OPENING::3]}
     points[telling.get(place, np.s_[:, ::3])] = 0x5000 + labels[:, None]
     texts = characters_of(pa.array(["".join(map(chr, row)) for row in points]))
-    grams = np.unique(ngrams(texts)[1])
-    counts, opening = count_ngrams(texts, grams), count_in([texts], grams, OPENING)
-    found = emphasis(opening, counts, indicators(labels, 2).tocsc())
+    _, counts, opening = count_ngrams([texts])
+    assert (opening.sum(axis=1) == 3 * OPENING - 3).all()
+    found = TermEvidence(counts, indicators(labels, 2).tocsc()).emphasis(opening)
     assert found > 4 if place == "opening" else found == pytest.approx(1, abs=0.1)
 
 
@@ -259,7 +258,7 @@ def test_the_chance_ngrams_of_long_texts_weigh_far_less_than_telling_ones():
     labels = rng.integers(10, size=1000)
     truth, noise = indicators(labels, 10).tocsc(), rng.random((1000, 20_000)) < 0.02
     counts = sparse.csr_matrix(np.hstack([truth.toarray(), noise]))
-    weights = term_weights(counts, truth)
+    weights = TermEvidence(counts, truth).weights()
     assert weights[:10].min() > 8 * np.median(weights[10:]) > 0
 
 

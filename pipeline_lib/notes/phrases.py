@@ -49,6 +49,13 @@ class Phrases:
         return FAMILY_HISTORY * is_anothers + text
 
 
+def top_phrases(predictor: NotesPredictor, records: pa.Table, count: int) -> pa.Array:
+    """Of each record, as one text. They are taken in order of length, which saves padding."""
+    order = pc.sort_indices(pc.utf8_length(records["text"]))
+    found = ["; ".join(one.top(count)) for one in phrases_behind(predictor, records.take(order))]
+    return pa.array(found, pa.string()).take(pc.sort_indices(order))
+
+
 def phrases_behind(predictor: NotesPredictor, records: pa.Table) -> Iterator[Phrases]:
     """For each record of a corpus. Many records share a call, since a call costs much."""
     sizes = pc.list_value_length(records["tokens"]).to_numpy().astype(np.int64)

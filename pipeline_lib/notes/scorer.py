@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from pipeline_lib.evaluation.drift import Profile
 from pipeline_lib.interfaces.scorer import Scorer
 from pipeline_lib.notes.features.readings import Notes
-from pipeline_lib.notes.phrases import phrases_behind
+from pipeline_lib.notes.phrases import top_phrases
 from pipeline_lib.notes.predictor import NotesPredictor
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.tables import Summary, Tables
@@ -40,8 +40,7 @@ class NotesScorer(Scorer):
         labels = predictor.predictions(inputs, probabilities)
         scores = labels.add_column(0, "id", rows["id"]).cast(self.schema)
         if reasons:
-            found = ["; ".join(one.top(reasons)) for one in phrases_behind(predictor, rows)]
-            scores = scores.append_column("reasons", pa.array(found, pa.string()))
+            scores = scores.append_column("reasons", top_phrases(predictor, rows, reasons))
         return scores, predictor.encoder.profile(inputs, probabilities)
 
     def explain(

@@ -1,7 +1,9 @@
 """From a corpus to model inputs. Training and scoring both come through here."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +30,7 @@ class Documents:
     texts: pa.Array
     contexts: pa.Array
     numbers: dict[str, pa.ListArray]  # of each text's tokens, by reading
+    shared: dict[Hashable, Any] = field(default_factory=dict)  # what learners made of them
 
     def __len__(self) -> int:
         return len(self.texts)

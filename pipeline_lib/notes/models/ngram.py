@@ -1,7 +1,7 @@
 """A logistic regression on the weighted counts of character 1-3-grams."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -12,9 +12,10 @@ from scipy import sparse
 
 from pipeline_lib.errors import InputError
 from pipeline_lib.notes.features.lexicon import Documents, Lexicon
+from pipeline_lib.notes.features.ngram_counts import Counts, count_ngrams
 from pipeline_lib.notes.features.readings import characters_of
 from pipeline_lib.notes.models.base import NotesModel
-from pipeline_lib.notes.models.term_weights import emphasis, term_weights
+from pipeline_lib.notes.models.term_weights import TermEvidence
 from pipeline_lib.privacy import MIN_PATIENTS
 from pipeline_lib.study.models import ClassWeights
 from pipeline_lib.training.examples import Examples
@@ -22,41 +23,8 @@ from pipeline_lib.training.label_sets import has_several, indicators
 from pipeline_lib.training.learner import NEVER, ArrayLearner
 from pipeline_lib.training.monitor import Monitor
 
-LONGEST = 3
-BITS = 21  # enough for any code point, so three fit in one integer
 FREEDOM = 20  # scikit-learn's C at a `penalty` of 1
-OPENING = 24  # characters, which often hold the chief complaint
-
-
-def ngrams(lists: pa.ListArray) -> tuple[np.ndarray, np.ndarray]:
-    """The row and the integer form of every n-gram of these code points."""
-    characters, rows = lists.flatten().to_numpy(), pc.list_parent_indices(lists).to_numpy()
-    grams, found = characters.astype(np.int64), []
-    for size in range(1, LONGEST + 1):
-        inside_one_text = rows[: len(grams)] == rows[size - 1 :]
-        found.append((rows[: len(grams)][inside_one_text], grams[inside_one_text]))
-        grams = grams[:-1] << BITS | characters[size:]
-    return np.concatenate([rows for rows, _ in found]), np.concatenate([g for _, g in found])
-
-
-def count_ngrams(texts: pa.ListArray, known: np.ndarray) -> sparse.csr_matrix:
-    blocks = []
-    for start in range(0, len(texts), 20_000):
-        some = texts.slice(start, 20_000)
-        rows, grams = ngrams(some)
-        columns = pc.index_in(grams, pa.array(known)).fill_null(-1).to_numpy()
-        kept = columns >= 0
-        entries = np.ones(kept.sum(), np.float32), (rows[kept], columns[kept])
-        blocks.append(sparse.csr_matrix(entries, shape=(len(some), len(known))))
-    return sparse.vstack(blocks, "csr")
-
-
-def count_in(
-    readings: list[pa.ListArray], known: np.ndarray, first: int | None = None
-) -> sparse.csr_matrix:
-    """In the `first` so many characters. What several readings have alike counts once."""
-    counts = (count_ngrams(pc.list_slice(texts, 0, first), known) for texts in readings)
-    return reduce(sparse.csr_matrix.maximum, counts)
+TEXTS_AT_ONCE = 20_000
 
 
 def tf_idf(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
@@ -93,18 +61,16 @@ class NgramLearner(ArrayLearner[Documents]):
     def fit(
         self, train: Examples[Documents], held_out: Examples[Documents], seed: int, monitor: Monitor
     ) -> None:
-        readings = self._readings(train.inputs)
-        grams = np.sort(pc.unique(ngrams(pa.concat_arrays(readings))[1]).to_numpy())
-        counts = count_in(readings, grams)
+        grams, counts, opening = count_ngrams(self._readings(train.inputs))
         # By patient, because the n-grams are stored with the model and a name is one too.
         patients = pc.dictionary_encode(train.groups).indices.to_numpy()
         by_patient = sparse.csr_matrix((np.ones(len(train)), (patients, np.arange(len(train)))))
         least = max(self.settings.min_patients, MIN_PATIENTS)
         if not (common := (by_patient @ counts).getnnz(axis=0) >= least).any():
             raise InputError("No characters recur in the training texts. Check `sections`.")
-        counts, truth = counts[:, common], indicators(train.labels, self.classes).tocsc()
-        idf, opening = term_weights(counts, truth), count_in(readings, grams[common], OPENING)
-        extra = np.float32([emphasis(opening, counts, truth) - 1])
+        counts, opening = counts[:, common], opening[:, common]
+        evidence = TermEvidence(counts, truth := indicators(train.labels, self.classes).tocsc())
+        idf, extra = evidence.weights(), np.float32([evidence.emphasis(opening) - 1])
         features = tf_idf(counts + extra[0] * opening, idf)
         weights, bias = self._regression(features, train.labels, truth, seed, monitor)
         # Half precision halves the model's size, and a logit does not need more.
@@ -140,14 +106,21 @@ class NgramLearner(ArrayLearner[Documents]):
         bias[varied] -= self.settings.class_weights * np.log(sizes[varied])
         return weights, bias
 
-    @cached_property
-    def _matrix(self) -> np.ndarray:
-        return self.weights["weights"].astype(np.float32)
-
     def logits(self, inputs: Documents) -> np.ndarray:
-        readings, grams = self._readings(inputs), self.weights["grams"]
-        counts = count_in(readings, grams)
-        if extra := self.weights.get("opening", [0])[0]:  # format 1 has none
-            counts = counts + extra * count_in(readings, grams, OPENING)
-        features = tf_idf(counts, self.weights["idf"])
-        return features @ self._matrix + self.weights["bias"]
+        # The folds of a model read a text alike, so the first counts for them all.
+        key = "ngram", self.settings.negation, self.about_denials
+        if key not in inputs.shared:
+            readings = self._readings(inputs)
+            inputs.shared[key] = [
+                count_ngrams([texts.slice(start, TEXTS_AT_ONCE) for texts in readings])
+                for start in range(0, len(inputs), TEXTS_AT_ONCE)
+            ]
+        return np.vstack(list(map(self._logits_of, inputs.shared[key])))
+
+    def _logits_of(self, counts: Counts) -> np.ndarray:
+        known, stored = self.weights["grams"], self.weights
+        at = known.searchsorted(counts.grams).clip(max=len(known) - 1)
+        extra = stored.get("opening", [0])[0]  # format 1 has none
+        idf = stored["idf"][at] * (known[at] == counts.grams)
+        features = tf_idf(counts.whole + extra * counts.opening, idf)
+        return features @ stored["weights"][at].astype(np.float32) + stored["bias"]

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pipeline_lib.training.batches import needs_static_shapes
+from pipeline_lib.training.sparse_sums import sums_by_key
 
 BLOCK = 8  # of windows. Padding is skipped, and maxima are taken, a block at a time.
 _MAX = 2  # torch.embedding_bag's number for its max mode
@@ -26,27 +27,43 @@ def response_table(vectors: Tensor, filters: Tensor) -> Tensor:
 
 
 def _blocks(words: Tensor, real: Tensor, width: int) -> tuple[Tensor, Tensor]:
-    """The table's rows, as [blocks, windows, width], and how many blocks each text has."""
+    """The table's first row for each word of each block, and how many blocks each text has."""
     length, device = words.shape[1], words.device
     span = min(BLOCK + width - 1, length)
     # The last block ends where the matrix does, and so may repeat some windows.
     starts = torch.arange(0, length - width + 1, BLOCK, device=device).clamp_max(length - span)
-    spans = (words * width).unfold(1, span, 1).index_select(1, starts).flatten(0, 1)
+    firsts = (torch.arange(len(words), device=device)[:, None] * length + starts).flatten()
     blocks = torch.full((len(words),), len(starts), device=device)
-    if not needs_static_shapes(device):
+    if not needs_static_shapes(device) and len(words) > 1:
         seen = F.pad(real.cumsum(1), (1, 0))
         blank = seen[:, starts + span] == seen[:, starts]
         # Blocks of nothing but padding are all alike, so the first stands for the rest.
         wanted = ~blank | (blank.cumsum(1) == 1)
-        spans, blocks = spans.index_select(0, wanted.flatten().nonzero()[:, 0]), wanted.sum(1)
-    offsets = torch.arange(width, dtype=words.dtype, device=device)
-    return spans.unfold(1, width, 1).contiguous().add_(offsets), blocks
+        firsts, blocks = firsts[wanted.flatten()], wanted.sum(1)
+    places = firsts[:, None] + torch.arange(span, device=device)
+    return words.flatten().index_select(0, places.flatten()).view_as(places) * width, blocks
+
+
+def _distinct(spans: Tensor) -> tuple[Tensor, Tensor]:
+    """And which of them each is. The variants of a text that reasons need share most blocks."""
+    rows = spans.numpy()
+    # By a hash of 64 bits, which sorts many times as fast as the rows do.
+    factors = np.random.default_rng(0).bit_generator.random_raw(rows.shape[1])
+    _, which = np.unique(rows.astype(np.uint64) @ factors, return_inverse=True)
+    distinct = np.empty((which.max() + 1, rows.shape[1]), rows.dtype)
+    distinct[which] = rows
+    return torch.from_numpy(distinct), torch.from_numpy(which)
 
 
 def pool(vectors: Tensor, filters: Tensor, table: Tensor, words: Tensor, real: Tensor) -> Tensor:
     """The maximum over positions of `conv1d(vectors[words], filters)`. `real` marks no padding."""
     width, learning = filters.shape[2], torch.is_grad_enabled()
-    windows, blocks = _blocks(words.int(), real, width)
+    spans, blocks = _blocks(words.int(), real, width)
+    which = torch.arange(len(spans), device=spans.device)
+    if not learning and spans.is_cpu and len(words) > 1:
+        spans, which = _distinct(spans)
+    offsets = torch.arange(width, dtype=spans.dtype, device=spans.device)
+    windows = spans.unfold(1, width, 1).contiguous().add_(offsets)
     responses = F.embedding_bag(windows.flatten(0, 1), table, mode="sum")
     responses = responses.unflatten(0, windows.shape[:2])
     if learning:
@@ -56,20 +73,12 @@ def pool(vectors: Tensor, filters: Tensor, table: Tensor, words: Tensor, real: T
         tops, places = (part.flatten(1) for part in found)
     else:
         tops = responses.amax(1)
-    every = torch.arange(len(tops), device=tops.device)
-    pooled, _, _, best = torch.embedding_bag(tops, every, blocks.cumsum(0) - blocks, mode=_MAX)
+    pooled, _, _, best = torch.embedding_bag(tops, which, blocks.cumsum(0) - blocks, mode=_MAX)
     if not learning:
         return pooled
     best = best * windows.shape[1] + places.gather(0, best)
     winners = windows.flatten(0, 1).index_select(0, best.flatten()) // width
     return _ThroughWinners.apply(vectors, filters, pooled, winners.view(len(words), -1))
-
-
-def _sorting_order(numbers: Tensor, limit: int) -> Tensor:
-    if not numbers.is_cpu:
-        return numbers.argsort(stable=True)
-    # numpy sorts short integers by radix, where torch would compare them.
-    return torch.from_numpy(numbers.numpy().astype(np.min_scalar_type(limit)).argsort(stable=True))
 
 
 class _ThroughWinners(torch.autograd.Function):
@@ -89,14 +98,9 @@ class _ThroughWinners(torch.autograd.Function):
         shares = gradients[0].repeat_interleave(width, dim=1)
         # A column of a filter gains the vectors that it met, and a vector the columns that met it.
         of_columns = F.embedding_bag(winners.T, vectors, mode="sum", per_sample_weights=shares.T)
-        order = _sorting_order(winners.flatten(), len(vectors))
-        words = winners.flatten().index_select(0, order)
-        every = torch.arange(len(vectors), dtype=words.dtype, device=words.device)
-        of_vectors = F.embedding_bag(
-            order.int() % (maps * width),
-            filters.transpose(1, 2).flatten(0, 1),
-            torch.searchsorted(words, every, out_int32=True),
-            mode="sum",
-            per_sample_weights=shares.flatten().index_select(0, order),
+        columns = torch.arange(maps * width, device=winners.device).repeat(len(winners))
+        by_column = filters.transpose(1, 2).flatten(0, 1)
+        of_vectors = sums_by_key(
+            by_column, columns, shares.flatten(), winners.flatten(), len(vectors)
         )
         return of_vectors, of_columns.view(maps, width, -1).transpose(1, 2), None, None

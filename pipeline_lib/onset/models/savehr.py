@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline_lib.training.randomness import Dropout
+from pipeline_lib.training.sparse_sums import bag_sums
 
 
 class SelfAttention(nn.Module):
@@ -28,9 +29,7 @@ class SelfAttention(nn.Module):
         weights = self.weights()
         # The column of ones sums to the denominator.
         rows = weights[:, :, None] * nn.functional.pad(self.embedding, (0, 1), value=1)[:, None, :]
-        sums = nn.functional.embedding_bag(
-            features, rows.flatten(1), starts, mode="sum", per_sample_weights=counts
-        ).unflatten(1, rows.shape[1:])
+        sums = bag_sums(rows.flatten(1), features, counts, starts).unflatten(1, rows.shape[1:])
         numerator, denominator = sums.split([self.embedding.shape[1], 1], dim=2)
         q = numerator / denominator.clamp_min(1e-18)  # the clamp makes an empty bag zero
         return q.flatten(1)

@@ -8,16 +8,11 @@ from torch import Tensor, nn
 
 from pipeline_lib.onset.models.savehr import SliceAttention
 from pipeline_lib.training.randomness import Dropout
+from pipeline_lib.training.sparse_sums import bag_sums
 
 
 def _table(*shape: int) -> nn.Parameter:
     return nn.Parameter(torch.randn(shape) * 0.1)
-
-
-def _sum(table: Tensor, features: Tensor, weights: Tensor, starts: Tensor) -> Tensor:
-    return nn.functional.embedding_bag(
-        features, table, starts, mode="sum", per_sample_weights=weights
-    )
 
 
 class Summed(nn.Module):
@@ -28,7 +23,7 @@ class Summed(nn.Module):
         self.embedding, self.size = _table(features, embedding_size), embedding_size
 
     def forward(self, features: Tensor, frequencies: Tensor, starts: Tensor) -> Tensor:
-        return _sum(self.embedding, features, frequencies, starts)
+        return bag_sums(self.embedding, features, frequencies, starts)
 
 
 class OneGram(nn.Module):
@@ -58,9 +53,9 @@ class LargeKernel(nn.Module):
     def forward(self, features: Tensor, frequencies: Tensor, starts: Tensor) -> Tensor:
         # As a `bmm`, its gradient would go to Triton, which needs a C compiler.
         if_present = (self.embedding.mT * self.kernel[:, :-1]).sum(dim=1)
-        present = _sum(if_present, features, (frequencies > 0).float(), starts)
+        present = bag_sums(if_present, features, (frequencies > 0).float(), starts)
         return (
-            present + _sum(self.kernel[:, -1], features, frequencies, starts) + self.bias
+            present + bag_sums(self.kernel[:, -1], features, frequencies, starts) + self.bias
         ).relu()
 
 
@@ -73,7 +68,7 @@ class Dense(nn.Module):
         self.bias = nn.Parameter(torch.zeros(size))
 
     def forward(self, features: Tensor, frequencies: Tensor, starts: Tensor) -> Tensor:
-        return (_sum(self.weight, features, frequencies, starts) + self.bias).relu()
+        return (bag_sums(self.weight, features, frequencies, starts) + self.bias).relu()
 
 
 ENCODERS = {"bg": Summed, "cnn_1g": OneGram, "cnn_lk": LargeKernel, "dense": Dense}
@@ -114,7 +109,7 @@ class SliceNetwork(nn.Module):
         states, last = self.gru(self.dropout(slices.unflatten(0, starts.shape)))
         history = self.attention(states) if self.attention else torch.cat(list(last), dim=1)
         shares = counts.sign() * ~is_code / starts.shape[1]
-        person = _sum(self.person, features, shares, starts[:, 0].contiguous())
+        person = bag_sums(self.person, features, shares, starts[:, 0].contiguous())
         if self.static:
             person = person + self.dropout(self.static(*static[:2], static[2].flatten()))
         return self.output(torch.cat([self.dropout(history), person], dim=1))

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from pipeline_lib.onset.models.savehr import Savehr
 from pipeline_lib.training.multitask import MultiTaskNetwork
+from pipeline_lib.training.sparse_sums import bag_sums
 
 # With so many training cases, the two heads count alike.
 EVEN_CASES = 250
@@ -30,17 +31,12 @@ PREVALENT_SHARE = 0.5
 
 
 class FlatLayer(nn.Module):
-    """A linear layer over sparse rows."""
+    """The weights of a linear layer over sparse rows."""
 
     def __init__(self, features: int, size: int, spread: float) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.randn(features, size) * spread)
         self.bias = nn.Parameter(torch.zeros(size))
-
-    def forward(self, features: Tensor, values: Tensor, starts: Tensor) -> Tensor:
-        return self.bias + nn.functional.embedding_bag(
-            features, self.weight, starts.flatten(), mode="sum", per_sample_weights=values
-        )
 
 
 class WideSavehr(Savehr, MultiTaskNetwork):
@@ -85,23 +81,26 @@ class WideSavehr(Savehr, MultiTaskNetwork):
     def heads(self, *batch: Tensor) -> tuple[list[Tensor], Tensor]:
         """The batch has the slices' bags, and then the flat features as one bag."""
         slices, (features, values, starts) = batch[:3], batch[3:]
-        paths = [
-            self.slice_attention(self.states(*slices)),
-            nn.functional.silu(self.wide(features, values, starts)),
-        ]
+        wide, hidden = self._flat_layers(features, values, starts)
+        paths = [self.slice_attention(self.states(*slices)), nn.functional.silu(wide)]
         patient = self.dropout(torch.cat(paths, dim=1))
         any_onset = self.any_onset(patient)
         further = self.auxiliary(patient)
         like_prevalent = PREVALENT_SHARE * (further[:, -1:] - self.auxiliary.bias[-1])
         shared = self.output(patient) + nn.functional.pad(any_onset + like_prevalent, (1, 0))
 
-        relevant = values * self.relevance.index_select(0, features)
-        hidden = DIRECT_PACE * self.direct(features, relevant, starts)
         hidden = torch.cat([hidden[:, :1], hidden[:, 1:].relu()], dim=1)  # one linear path
         direct = self.output.bias + nn.functional.pad(
             DIRECT_PACE * self.direct_output(hidden), (1, 0)
         )
         return [shared, direct], further + any_onset
+
+    def _flat_layers(self, features: Tensor, values: Tensor, starts: Tensor) -> list[Tensor]:
+        """The wide and the direct one, in one pass over the features."""
+        tables = [self.wide.weight, self.direct.weight * self.relevance[:, None]]
+        sums = bag_sums(torch.cat(tables, dim=1), features, values, starts.flatten())
+        wide, direct = sums.split([table.shape[1] for table in tables], dim=1)
+        return [wide + self.wide.bias, DIRECT_PACE * (direct + self.direct.bias)]
 
     def forward(self, *batch: Tensor) -> Tensor:
         (shared, direct), _ = self.heads(*batch)
