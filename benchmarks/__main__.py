@@ -9,7 +9,12 @@ PARTS = {
     "stays": "stays:simulated",
     "mimic": "stays:mimic",
     "pyhealth": "cohorts:pyhealth",
+    "duckdb": "cohorts:duckdb",
+    "onset": "released:onset",
+    "notes": "released:notes",
+    "readers": "readers:readers",
     "tenfold": "cohorts:tenfold",
+    "shuffled": "cohorts:shuffled",
     "spark": "cohorts:spark",
     "cluster": "cluster:memory",
     "steps": "networks:steps",
@@ -29,7 +34,7 @@ parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PAR
 parser.add_argument("--folder", type=Path, default=Path("data/benchmarks"), help="for all files")
 parser.add_argument("--scale", type=float, default=1, help="of the inputs' sizes")
 parser.add_argument("--rounds", type=int, default=3, help="of which the median is given")
-parser.add_argument("--python312", default="python3.12", help="for ACES and PyHealth")
+parser.add_argument("--python312", default="python3.12", help="for ACES, PyHealth and 0.2.0")
 options = parser.parse_args()
 if unknown := set(options.parts) - set(PARTS):
     parser.error(f"there is no part called {unknown.pop()}")

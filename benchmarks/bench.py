@@ -5,15 +5,20 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measure import Cost, cohortline
+from benchmarks.measure import COHORTLINE, ROOT, Cost, cohortline, run
 
 # Nothing was tuned on this seed.
 SEED = 2027
-PEERS = {"aces": "es-aces==0.7.3", "pyhealth": "pyhealth==2.1.0"}
+RELEASED = "0.2.0"
+PEERS = {
+    "aces": "es-aces==0.7.3",
+    "pyhealth": "pyhealth==2.1.0",
+    RELEASED: f"git+{ROOT.resolve().as_uri()}@e7284ec",
+}
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,8 @@ class Bench:
     scale: float  # of every input, for a quick trial
     rounds: int
     python312: str
+    program: tuple[object, ...] = COHORTLINE
+    workspace_name: str = "workspace"
 
     def sized(self, count: int) -> int:
         return round(count * self.scale)
@@ -50,26 +57,32 @@ class Bench:
 
     @property
     def workspace(self) -> Path:
-        return self.folder / "workspace"
+        return self.folder / self.workspace_name
 
     def call(self, *words: object) -> tuple[Cost, Any]:
-        cost, output = cohortline(*words, "--workspace", self.workspace, "--json")
+        cost, output = run(*self.program, *words, "--workspace", self.workspace, "--json")
         return cost, json.loads(output)
 
     def cold(self, *words: object) -> tuple[Cost, Any]:
-        self.empty("workspace")
+        self.empty(self.workspace_name)
         return self.call(*words)
 
     def peer(self, name: str) -> Path:
         """The programs of an environment that holds this peer alone."""
         home, requirement = self.folder / f"environments/{name}", PEERS[name]
-        if not (home / requirement).exists():
+        installed = home / requirement.rpartition("@")[2]
+        if not installed.exists():
             if not shutil.which(self.python312):
                 sys.exit(f"{name} needs Python 3.12. Name one with --python312.")
             subprocess.run([self.python312, "-m", "venv", home], check=True)
             subprocess.run([home / "bin/pip", "install", "--quiet", requirement], check=True)
-            (home / requirement).touch()
+            installed.touch()
         return home / "bin"
+
+    def released(self) -> "Bench":
+        """Calls the last release, with a workspace of its own."""
+        program = (self.peer(RELEASED) / "cohortline",)
+        return replace(self, program=program, workspace_name=f"workspace-{RELEASED}")
 
 
 def coded(data: Path, role: str = "development", enrolment: bool = True) -> dict[str, Any]:

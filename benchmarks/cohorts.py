@@ -1,4 +1,4 @@
-"""`build` beside ACES, PyHealth and plain Spark SQL.
+"""`build` beside ACES, PyHealth, DuckDB and plain Spark SQL.
 
 All answer one question that each of them can state: the default prospective cohort on 1 April 2017,
 with onset at the first outcome code, and without enrolment periods.
@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.bench import Bench, coded
-from benchmarks.formats import numbers, write_meds
+from benchmarks.formats import numbers, write_meds, write_shuffled
 from benchmarks.measure import ROOT, Comparison, Cost, in_turns, require_agreement, run
 from pipeline_lib.kinds.studies import load_study
 
@@ -103,9 +103,9 @@ def aces(bench: Bench) -> Iterator[Comparison]:
     whole = Question(bench, every_table=True).build
     ours, with_all, theirs = in_turns(first.build, whole, first.aces, rounds=bench.rounds)
     first.require_same_as_aces()
-    yield Comparison("Cold `build`: cohort and counts", ours, "ACES, cohort only", theirs, 2)
+    yield Comparison("Cold `build`: cohort and counts", ours, "ACES, cohort only", theirs, 4)
     yield Comparison(
-        "The same, with history and auxiliary labels", with_all, "ACES, cohort only", theirs, 2
+        "The same, with history and auxiliary labels", with_all, "ACES, cohort only", theirs, 4
     )
 
     costs = [theirs, *(question.aces() for question in others)]
@@ -139,18 +139,42 @@ def tenfold(bench: Bench) -> Iterator[Comparison]:
     yield Comparison("Ten times the patients", ours, "Our own `build`", tenth, 1 / 11)
 
 
-def spark(bench: Bench) -> Iterator[Comparison]:
-    question = Question(bench)
+def shuffled(bench: Bench) -> Iterator[Comparison]:
+    def build(times: int, design: dict) -> Cost:
+        data = bench.simulated(times * bench.sized(PATIENTS))
+        folder = bench.made(data / "shuffled", partial(write_shuffled, data / "p1"))
+        population = {table: folder / f"{table}.parquet" for table in ("patients", "events")}
+        populations = {"p": {"role": "development"} | population}
+        settings = {"outcome": {"codes": CONDITIONS[0]}, "design": design} | COUNTS_ONLY
+        study = bench.study("shuffled", kind="onset", populations=populations, **settings)
+        return bench.cold("build", study)[0]
+
+    designs = {"": {"dates": [INDEX]}, ", case-control": {"type": "case_control"}}
+    for name, design in designs.items():
+        work = f"Ten times the patients, rows shuffled{name}"
+        yield Comparison(work, build(10, design), "Our own `build`", build(1, design), 1 / 11)
+
+
+def _beside_sql(question: Question, script: str, *options: str) -> list[Cost]:
+    out = question.bench.folder / script
 
     def plain() -> Cost:
-        script, out = PEERS / "spark_sql.py", bench.empty("spark_sql")
-        return run(sys.executable, script, question.data, out, question.outcome(":"))[0]
+        question.bench.empty(script)
+        words = PEERS / f"{script}.py", question.data, out, question.outcome(":")
+        return run(sys.executable, *words)[0]
 
-    ours, theirs = in_turns(lambda: question.build("--engine", "spark"), plain, rounds=bench.rounds)
+    costs = in_turns(lambda: question.build(*options), plain, rounds=question.bench.rounds)
     for name, columns in {"cohort": ["label"], "counts": ["slice", "code", "count"]}.items():
-        require_same_rows(
-            question.table(name).select(["patient_id", *columns]),
-            pq.read_table(bench.folder / "spark_sql" / name),
-            f"Spark SQL's {name}",
-        )
+        ours = question.table(name).select(["patient_id", *columns])
+        require_same_rows(ours, pq.read_table(out / name), f"the {name} of {script}.py")
+    return costs
+
+
+def duckdb(bench: Bench) -> Iterator[Comparison]:
+    ours, theirs = _beside_sql(Question(bench), "duckdb_sql")
+    yield Comparison("Cold `build`: cohort and counts", ours, "A tuned DuckDB query", theirs, 2 / 3)
+
+
+def spark(bench: Bench) -> Iterator[Comparison]:
+    ours, theirs = _beside_sql(Question(bench), "spark_sql", "--engine", "spark")
     yield Comparison("`build --engine spark`", ours, "A plain Spark SQL query", theirs, 1)

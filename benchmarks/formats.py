@@ -75,6 +75,15 @@ def write_csv(data: Path, folder: Path, suffix: str = ".csv") -> None:
             pyarrow.csv.write_csv(pq.read_table(data / name), stream)
 
 
+def write_pieces(data: Path, folder: Path, files: int) -> None:
+    """The events as so many CSV files, as a daily export leaves them."""
+    pyarrow.csv.write_csv(pq.read_table(data / "patients"), folder / "patients.csv")
+    events = pq.read_table(data / "events").sort_by("date").combine_chunks()
+    (folder / "events").mkdir()
+    for number, rows in enumerate(np.array_split(np.arange(len(events)), files)):
+        pyarrow.csv.write_csv(events.take(rows), folder / f"events/{number:05}.csv")
+
+
 def write_duckdb(data: Path, folder: Path) -> None:
     with duckdb.connect(folder / "records.duckdb") as database:
         for name in ("patients", "events"):
@@ -114,9 +123,9 @@ def write_visits(data: Path, folder: Path) -> None:
 def write_shuffled(data: Path, folder: Path) -> None:
     """The worst order: no two rows in a row are one patient's."""
     for name in ("patients", "events"):
-        table = pq.read_table(data / name)
-        order = np.random.default_rng(0).permutation(len(table))
-        pq.write_table(table.take(order), folder / f"{name}.parquet")
+        with duckdb.connect(config={"temp_directory": str(folder / "spill")}) as database:
+            rows = database.read_parquet(f"{data}/{name}/*.parquet")
+            rows.order("hash(*COLUMNS(*))").to_parquet(str(folder / f"{name}.parquet"))
 
 
 def _write_lines(file: Path, records: Iterable[dict]) -> None:
@@ -222,30 +231,41 @@ JOIN = "SELECT patient_id, date, system, code FROM events LEFT JOIN visits USING
 SMALL, LARGE = 10_000, 240_000
 
 
-def formats(bench: Bench) -> Iterator[Timing]:
-    def build(population: dict) -> tuple[Cost, Any]:
-        settings = {"populations": {"p": population}, "outcome": {"codes": "copd"}}
-        cost, paths = bench.cold("build", bench.study("formats", kind="onset", **settings))
-        cohort, counts = (pq.read_table(paths["formats"]["p"][n]) for n in ("cohort", "counts"))
-        return cost, [len(cohort), pc.sum(cohort["label"]), len(counts), pc.sum(counts["count"])]
+def cold_build(bench: Bench, population: dict) -> tuple[Cost, list]:
+    """And some totals of its tables."""
+    populations = {"p": {"role": "development"} | population}
+    study = bench.study("formats", kind="onset", populations=populations, outcome={"codes": "copd"})
+    cost, paths = bench.cold("build", study)
+    cohort, counts = (pq.read_table(paths["formats"]["p"][n]) for n in ("cohort", "counts"))
+    return cost, [len(cohort), pc.sum(cohort["label"]), len(counts), pc.sum(counts["count"])]
 
+
+def located(name: str, folder: Path) -> dict:
+    """A population's keys for one of the `FORMATS`."""
+    write, form, _ = FORMATS[name]
+    where = {"format": form, "path": folder}
+    if form.startswith("."):
+        where = {table: folder / f"{table}{form}" for table in ("patients", "events")}
+    if form.startswith("records."):
+        where = {table: folder / form / table for table in ("patients", "events")}
+    if write is write_visits:
+        visits = {"visits": folder / "visits.csv"}
+        where["events"] = {"path": where["events"], "tables": visits, "select": JOIN}
+    return where
+
+
+def formats(bench: Bench) -> Iterator[Timing]:
     sizes = {
         f"{bench.sized(n):,} patients": bench.simulated(bench.sized(n)) for n in (SMALL, LARGE)
     }
-    expected = {size: build(coded(data / "p1", enrolment=False)) for size, data in sizes.items()}
+    expected = {
+        size: cold_build(bench, coded(data / "p1", enrolment=False)) for size, data in sizes.items()
+    }
     yield Timing("Cold `build` from Parquet", {size: cost for size, (cost, _) in expected.items()})
-    for name, (write, form, large) in FORMATS.items():
+    for name, (write, _, large) in FORMATS.items():
         costs = dict.fromkeys(sizes)
         for size, data in list(sizes.items())[: 1 + large]:
             folder = bench.made(data / name, partial(write, data / "p1"))
-            where = {"format": form, "path": folder}
-            if form.startswith("."):
-                where = {table: folder / f"{table}{form}" for table in ("patients", "events")}
-            if form.startswith("records."):
-                where = {table: folder / form / table for table in ("patients", "events")}
-            if write is write_visits:
-                visits = {"visits": folder / "visits.csv"}
-                where["events"] = {"path": where["events"], "tables": visits, "select": JOIN}
-            costs[size], totals = build({"role": "development"} | where)
+            costs[size], totals = cold_build(bench, located(name, folder))
             require_agreement(totals == expected[size][1], f"the tables from {name}")
         yield Timing(name, costs)

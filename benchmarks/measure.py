@@ -12,6 +12,7 @@ from pathlib import Path
 from threading import Event, Thread
 
 ROOT = Path(__file__).parent.parent
+COHORTLINE = (sys.executable, "-m", "pipeline_lib")
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def run(*command: object, **environment: str) -> tuple[Cost, str]:
 
 
 def cohortline(*words: object) -> tuple[Cost, str]:
-    return run(sys.executable, "-m", "pipeline_lib", *words)
+    return run(*COHORTLINE, *words)
 
 
 def middle(costs: list[Cost]) -> Cost:

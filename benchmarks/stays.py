@@ -118,7 +118,7 @@ def _compare(
         f"{question.name}, {data}: {len(cohort):,} stays, {pc.sum(cohort['label']).as_py():,} cases"
     )
     require_same_rows(pa.table(members), pq.read_table(bench.folder / "aces-stays/task"), work)
-    return Comparison(work, ours, "ACES, cohort only", theirs, 2)
+    return Comparison(work, ours, "ACES, cohort only", theirs, 4)
 
 
 def simulated(bench: Bench) -> Iterator[Comparison]:

@@ -19,6 +19,7 @@ from pipeline_lib.onset.cohorts.matching import Codings
 from pipeline_lib.onset.cohorts.records import Records
 from pipeline_lib.onset.features.counts import slice_counts
 from pipeline_lib.onset.features.frames import FeatureFrames
+from pipeline_lib.onset.features.tokens import token_table
 from pipeline_lib.readers.values import count_rows
 from pipeline_lib.runtime.engines.sail import SailEngine
 from pipeline_lib.sources.tables.events import EVENTS
@@ -190,7 +191,8 @@ def counts_of(engine, records, members, study):
     if not members:
         return []
     cohort = listed(engine, members).rows
-    counts = slice_counts(cohort, records.events, study.windows, study.features, study.gap)
+    tokens = engine.frame(token_table(records.codings, study.features))
+    counts = slice_counts(cohort, records.events, study.windows, tokens, study.gap)
     return sorted(map(tuple, counts.collect()))
 
 
@@ -332,7 +334,8 @@ def test_events_from_the_index_date_on_change_no_member_and_no_feature(engine):
         sizes.append(len(members))
         if members:
             cohort = listed(engine, members).rows
-            frames = FeatureFrames(study, study.features, study.gap, cohort, records.events)
+            tokens = engine.frame(token_table(records.codings, study.features))
+            frames = FeatureFrames(study, tokens, study.gap, cohort, records.events)
             own = {p.id: reference.other_features(p, days[p.id], question) for p in eligible}
             for name in ("history", "values", "settings"):
                 wanted = [(who, days[who], *row) for who in own for row in own[who][name]]

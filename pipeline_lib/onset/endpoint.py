@@ -24,8 +24,8 @@ from pipeline_lib.onset.cohorts.index_dates import (
 from pipeline_lib.onset.cohorts.matching import Codings
 from pipeline_lib.onset.cohorts.plausibility import refuted_deaths, suspects_among
 from pipeline_lib.onset.cohorts.records import Records
-from pipeline_lib.onset.features.counts import features_for
 from pipeline_lib.onset.features.frames import FeatureFrames, without_codes_left_out
+from pipeline_lib.onset.features.tokens import token_table
 from pipeline_lib.onset.members_to_score import with_features
 from pipeline_lib.onset.predictor import OnsetPredictor
 from pipeline_lib.onset.scorer import score
@@ -89,7 +89,6 @@ class OnsetEndpoint(Endpoint):
         deaths = refuted_deaths(
             suspects_among(merged, last_days), dataset(patients), dataset(events)
         )
-        features = features_for(study.features, "ICD9CM" in events["system"].unique().to_pylist())
         known = self._codings(validator)
         with temporary_engine() as engine:
             frame = engine.frame
@@ -103,9 +102,10 @@ class OnsetEndpoint(Endpoint):
                 records, study, self._index(records, days[0]), labelled=False
             ).frame
             cohort = candidates.where(F.col("excluded").isNull())
-            kept = without_codes_left_out(records.events, features, known)
+            kept = without_codes_left_out(records.events, study.features, known)
+            tokens = frame(token_table(known, study.features))
             frames = FeatureFrames(
-                study, features, Span(), cohort, kept, None if cells is None else frame(cells)
+                study, tokens, Span(), cohort, kept, None if cells is None else frame(cells)
             )
             tables = {name: frames[name] for name in self.predictor.encoder.tables}
             members = with_features(cohort, tables).withColumn("as_of", F.lit(days[0])).toArrow()

@@ -13,6 +13,7 @@ from pipeline_lib.onset.cohorts.matching import Codings
 from pipeline_lib.onset.explanations.reasons import own_codes
 from pipeline_lib.onset.features.frames import without_codes_left_out
 from pipeline_lib.onset.features.table_names import INPUTS, FeatureRows
+from pipeline_lib.onset.features.tokens import token_table
 from pipeline_lib.onset.predictor import OnsetPredictor
 from pipeline_lib.runtime.engines import Engine
 from pipeline_lib.runtime.tables import Tables
@@ -43,6 +44,7 @@ class MembersToScore:
             codings = Codings.of(open_cleaned(tables["events"], EVENTS).outputs)
             events = engine.read(tables["events"].path)
             self.events = without_codes_left_out(events, predictor.study.features, codings)
+            self.tokens = engine.frame(token_table(codings, predictor.study.features))
 
     def where(self, patients: Column) -> DataFrame:
         cohort = self.cohort.where(patients)
@@ -50,7 +52,7 @@ class MembersToScore:
             cohort, {name: one.where(patients) for name, one in self.features.items()}
         )
         if self.events is not None:
-            codes = own_codes(cohort, self.events.where(patients), self.predictor)
+            codes = own_codes(cohort, self.events.where(patients), self.tokens, self.predictor)
             rows = rows.join(codes, KEYS, "left")
         return rows.withColumn("as_of", F.lit(self.as_of))
 

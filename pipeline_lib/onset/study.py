@@ -42,6 +42,7 @@ class OnsetStudy(BaseStudy):
     )
     # Of a larger cohort, a weighted sample of this size is trained and evaluated on.
     max_members: Annotated[int, Field(ge=1000)] = 250_000
+    max_non_cases: Annotated[int, Field(ge=1000)] = 30_000
     select_by: Literal["log_loss", "brier", "auroc", "auprc"] = "log_loss"
 
     @field_validator("features")

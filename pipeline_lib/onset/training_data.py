@@ -33,6 +33,7 @@ from pipeline_lib.onset.features.samples import is_typical
 from pipeline_lib.onset.features.table_names import NEXT_CODES
 from pipeline_lib.onset.features.vocabulary import Vocabulary
 from pipeline_lib.onset.models.base import new_learner
+from pipeline_lib.onset.non_cases import training_chances
 from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.readers.values import to_mask
 from pipeline_lib.runtime.storage import AnyPath
@@ -108,7 +109,8 @@ class OnsetTrainingData(TrainingData[Histories]):
                 "Check `outcome` and its `confirm`; `cohortline check` counts the "
                 f"outcome's matches.\n{attrition_tables(self.tables)}"
             )
-        return folds
+        folds.fitting.inputs.keep_flat()
+        return replace(folds, chances=training_chances(folds, self.study.max_non_cases))
 
     def _examples(self, tables: Tables, people: pa.Table | None = None) -> Examples[Histories]:
         people = _followed(tables["cohort"], SEEN) if people is None else people

@@ -1,6 +1,6 @@
 """Labelled examples, and how they are divided for fitting and calibration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, Protocol, Self
 
 import numpy as np
@@ -55,6 +55,11 @@ class Examples(Generic[InputsT_co]):
     def where(self, mask: np.ndarray) -> "Examples[InputsT_co]":
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
+    def drawn(self, chances: np.ndarray, rng: np.random.Generator) -> "Examples[InputsT_co]":
+        """A sample, whose weights stand for those that might have been in it."""
+        rows = np.flatnonzero(rng.random(len(self)) < chances)
+        return replace(self.take(rows), weights=self.weights[rows] / chances[rows])
+
     @property
     def is_labelled(self) -> np.ndarray:
         """The others have NO_LABEL, and are there for the auxiliary tasks alone."""
@@ -87,6 +92,8 @@ class Folds(Generic[InputsT]):
     calibrating_folds: np.ndarray
     # Costly models are then fitted on the first fold alone, and so all are calibrated on that.
     is_sparing: bool = False
+    chances: np.ndarray | None = None  # of each of `fitting` to be trained on, if not all are
+    seed: int = 0
 
     @property
     def shared(self) -> int:
@@ -94,8 +101,11 @@ class Folds(Generic[InputsT]):
         return 1 if self.is_sparing else self.count
 
     def train(self, fold: int, with_unlabelled: bool = False) -> Examples[InputsT]:
-        wanted = self.fitting.is_labelled | with_unlabelled
-        return self.fitting.where(wanted & (self.fitting_folds != fold))
+        wanted = (self.fitting.is_labelled | with_unlabelled) & (self.fitting_folds != fold)
+        if self.chances is None:
+            return self.fitting.where(wanted)
+        # Each fold draws its own, so that together they see most of them.
+        return self.fitting.drawn(self.chances * wanted, np.random.default_rng([self.seed, fold]))
 
     def held_out(self, fold: int) -> Examples[InputsT]:
         return self.fitting.where(self.fitting.is_labelled & (self.fitting_folds == fold))
@@ -154,4 +164,4 @@ def make_folds(
         folds = assign_folds(
             [each.groups for each in both], [each.strata for each in both], count, seed
         )
-    return Folds(count, both[0], folds[0], both[1], folds[1])
+    return Folds(count, both[0], folds[0], both[1], folds[1], seed=seed)

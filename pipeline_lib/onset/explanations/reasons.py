@@ -16,10 +16,10 @@ from pyspark.sql import functions as F
 
 from pipeline_lib.onset.cohorts.index_dates import KEYS, shifted
 from pipeline_lib.onset.explanations.contributions import age_feature
-from pipeline_lib.onset.features.counts import with_tokens
 from pipeline_lib.onset.features.descriptions import MAX_LETTERS
 from pipeline_lib.onset.features.measurements import STATISTICS, Summaries
 from pipeline_lib.onset.features.table_names import COLUMN, SETTING, FeatureRows
+from pipeline_lib.onset.features.tokens import with_tokens
 from pipeline_lib.onset.features.vocabulary import Vocabulary
 from pipeline_lib.onset.predictor import OnsetPredictor
 from pipeline_lib.terminology import icd
@@ -33,7 +33,9 @@ Entry = Mapping[str, Any]
 _OF_EVENTS = ["date", "system", "code", "setting", "description"]
 
 
-def own_codes(cohort: DataFrame, events: DataFrame, predictor: OnsetPredictor) -> DataFrame:
+def own_codes(
+    cohort: DataFrame, events: DataFrame, tokens: DataFrame, predictor: OnsetPredictor
+) -> DataFrame:
     """For each member, `codes` lists those that the model sees, with their `days` in the window."""
     day, study, encoder = F.col("date"), predictor.study, predictor.encoder
     in_window = day >= shifted(-study.windows.observation)
@@ -49,7 +51,7 @@ def own_codes(cohort: DataFrame, events: DataFrame, predictor: OnsetPredictor) -
         F.max(day).cast("string").alias("last_day"),
         F.max("description").alias("description"),
     ]
-    found = with_tokens(rows.groupBy(*KEYS, "system", "code").agg(*when), study.features)
+    found = with_tokens(rows.groupBy(*KEYS, "system", "code").agg(*when), tokens)
     entry = F.struct(F.col("code").alias("token"), "full", "days", "last_day", "description")
     found = found.select(*KEYS, entry.alias("entry"))
     if encoder.is_setting.any():

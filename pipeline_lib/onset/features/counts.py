@@ -2,71 +2,26 @@
 
 from operator import add
 
-import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline_lib.onset.cohorts.distinct_days import days_within
 from pipeline_lib.onset.cohorts.index_dates import shifted
 from pipeline_lib.onset.features.table_names import SETTING
-from pipeline_lib.runtime.arrow_frames import from_arrow
+from pipeline_lib.onset.features.tokens import with_tokens
 from pipeline_lib.runtime.expressions import tree_reduce
-from pipeline_lib.study.features import Features
 from pipeline_lib.study.onset import Windows
 from pipeline_lib.study.spans import Span
-from pipeline_lib.terminology import icd
-
-
-def token(features: Features) -> Column:
-    """`ICD9CM:428`. Ingest has removed the dot, so the category is a prefix of known length."""
-    system, code = F.col("system"), F.col("code")
-    if features.codes != "full":
-        code = (
-            F.when((system == "ICD9CM") & code.startswith("E"), F.substring(code, 1, 4))
-            .when(system.isin("ICD9CM", "ICD10CM"), F.substring(code, 1, 3))
-            .when(system == "ICD9Proc", F.substring(code, 1, 2))
-            .otherwise(code)
-        )
-    return F.concat(system, F.lit(":"), code)
-
-
-def _mapped(features: Features) -> dict[str, str]:
-    if features.codes == "ccs":
-        return {code: f"CCS:{group}" for code, group in icd.ccs_groups().items()}
-    if features.codes == "icd10_category":
-        return {f"ICD9CM:{old}": f"ICD10CM:{new}" for old, new in icd.icd10_categories().items()}
-    return {}
-
-
-def features_for(features: Features, has_icd9: bool) -> Features:
-    """The same tokens, without the lookup of ICD-9 codes where there are none."""
-    if features.codes == "icd10_category" and not has_icd9:
-        return features.model_copy(update={"codes": "category"})
-    return features
-
-
-def with_tokens(events: DataFrame, features: Features) -> DataFrame:
-    """A diagnosis that is mapped goes by its code or else its category. The rest keep theirs."""
-    events = events.withColumns(
-        {"full": F.concat_ws(":", "system", "code"), "code": token(features)}
-    )
-    mapped = _mapped(features)
-    lookups = {"full": mapped | features.respelt, "code": mapped}
-    lookups = {key: tokens for key, tokens in lookups.items() if tokens}
-    for key, tokens in lookups.items():
-        table = pa.table({key: list(tokens), f"by_{key}": list(tokens.values())})
-        events = events.join(F.broadcast(from_arrow(events.sparkSession, table)), key, "left")
-    return events.withColumn("code", F.coalesce(*(f"by_{key}" for key in lookups), "code"))
 
 
 def slice_counts(
-    cohort: DataFrame, events: DataFrame, windows: Windows, features: Features, gap: Span
+    cohort: DataFrame, events: DataFrame, windows: Windows, tokens: DataFrame, gap: Span
 ) -> DataFrame:
-    return _days_each(with_tokens(_in_slices(cohort, events, windows, gap), features), windows)
+    return _days_each(with_tokens(_in_slices(cohort, events, windows, gap), tokens), windows)
 
 
 def setting_counts(
-    cohort: DataFrame, events: DataFrame, windows: Windows, features: Features, gap: Span
+    cohort: DataFrame, events: DataFrame, windows: Windows, tokens: DataFrame, gap: Span
 ) -> DataFrame:
     placed = events.where(F.col("setting").isNotNull()).select(
         "patient_id", "date", F.concat(F.lit(SETTING), "setting").alias("code")

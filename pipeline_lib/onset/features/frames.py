@@ -39,7 +39,7 @@ class FeatureFrames:
     """The `gap` lies between the end of the observation window and the index date."""
 
     study: OnsetStudy
-    features: Features
+    tokens: DataFrame
     gap: Span
     cohort: DataFrame
     events: DataFrame
@@ -48,13 +48,12 @@ class FeatureFrames:
     def __getitem__(self, table: str) -> DataFrame:
         if table in (COLUMNS, EXISTING_SCORES):
             assert self.dated_columns is not None
-            names = self.features.columns if table == COLUMNS else self.study.existing_scores
+            study = self.study
+            names = study.features.columns if table == COLUMNS else study.existing_scores
             return column_results(self.cohort, self.dated_columns, names, self.gap)
         if table == VALUES:
             return event_values(self.cohort, self.events, self.gap)
-        return _OF_CODES[table](
-            self.cohort, self.events, self.study.windows, self.features, self.gap
-        )
+        return _OF_CODES[table](self.cohort, self.events, self.study.windows, self.tokens, self.gap)
 
 
 def tables_for(features: Features, codings: Codings) -> list[str]:

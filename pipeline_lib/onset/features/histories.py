@@ -31,7 +31,14 @@ class Histories:
     def take(self, rows: np.ndarray) -> "Histories":
         bag_rows = (rows[:, None] * self.slices + np.arange(self.slices)).ravel()
         unknown = self.unknown_shares[rows], self.unknown_results[rows]
-        return Histories(self.bags[bag_rows], self.slices, self.static[rows], *unknown, self.derive)
+        part = Histories(self.bags[bag_rows], self.slices, self.static[rows], *unknown, self.derive)
+        if "flat" in vars(self):
+            vars(part)["flat"] = self.flat[rows]
+        return part
+
+    def keep_flat(self) -> None:
+        """Makes `flat` now, so that what is taken from these need not make its own."""
+        _ = self.flat
 
     def followed_by(self, other: "Histories") -> "Histories":
         return Histories(

@@ -4,21 +4,20 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline_lib.onset.cohorts.index_dates import KEYS, shifted
-from pipeline_lib.onset.features.counts import with_tokens
-from pipeline_lib.study.features import Features
+from pipeline_lib.onset.features.tokens import with_tokens
 from pipeline_lib.study.onset import Windows
 from pipeline_lib.study.spans import Span
 
 
 def earlier_codes(
-    cohort: DataFrame, events: DataFrame, windows: Windows, features: Features, gap: Span
+    cohort: DataFrame, events: DataFrame, windows: Windows, tokens: DataFrame, gap: Span
 ) -> DataFrame:
     """`days_before` counts from a code's last day to the end of the observation window."""
     return (
         cohort.select(*KEYS, shifted(-(gap + windows.observation)).alias("start"))
         .join(events, "patient_id", "inner")
         .where(F.col("date") < F.col("start"))
-        .transform(with_tokens, features)
+        .transform(with_tokens, tokens)
         .groupBy(*KEYS, "code")
         .agg(F.max("date").alias("date"))
         .select(*KEYS, "code", F.datediff(shifted(-gap), "date").cast("int").alias("days_before"))
@@ -26,7 +25,7 @@ def earlier_codes(
 
 
 def next_codes(
-    cohort: DataFrame, events: DataFrame, windows: Windows, features: Features, gap: Span
+    cohort: DataFrame, events: DataFrame, windows: Windows, tokens: DataFrame, gap: Span
 ) -> DataFrame:
     """Labels for the auxiliary tasks, and never features. Only of those who are trained on."""
     bounds = {"start": shifted(-gap), "end": shifted(windows.prediction + -gap)}
@@ -36,7 +35,7 @@ def next_codes(
         .withColumns(bounds)
         .join(events, "patient_id", "inner")
         .where((F.col("date") >= F.col("start")) & (F.col("date") < F.col("end")))
-        .transform(with_tokens, features)
+        .transform(with_tokens, tokens)
         .select(*KEYS, "code")
         .distinct()
     )

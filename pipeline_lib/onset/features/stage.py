@@ -6,11 +6,11 @@ from datetime import date
 from functools import cached_property, partial
 from typing import Any
 
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline_lib.onset.cohorts.buckets import event_buckets
 from pipeline_lib.onset.cohorts.matching import Codings
-from pipeline_lib.onset.features.counts import features_for
 from pipeline_lib.onset.features.frames import FeatureFrames, tables_for, without_codes_left_out
 from pipeline_lib.onset.features.table_names import (
     COLUMN,
@@ -22,6 +22,7 @@ from pipeline_lib.onset.features.table_names import (
     SETTINGS,
     VALUES,
 )
+from pipeline_lib.onset.features.tokens import token_table
 from pipeline_lib.onset.study import OnsetStudy
 from pipeline_lib.readers.dates import REAL_YEARS
 from pipeline_lib.runtime.engines import Engine
@@ -50,6 +51,10 @@ class FeatureStage:
     @cached_property
     def _codings(self) -> Codings:
         return Codings.of(open_cleaned(self.ingested["events"], EVENTS).outputs)
+
+    @cached_property
+    def _tokens(self) -> DataFrame:
+        return self.engine.frame(token_table(self._codings, self.study.features))
 
     @cached_property
     def _extent(self) -> tuple[date, date, int]:
@@ -85,18 +90,16 @@ class FeatureStage:
     def _write(self, name: str, hidden_from: date | None, folder: AnyPath) -> Summary:
         engine, events, (first, last, patients) = self.engine, self.ingested["events"], self._extent
         start, end = self._days_read(name, first, last)
-        last_icd9 = max(events.summary["months"].get("ICD9CM", []), default="")
-        features = features_for(self.study.features, has_icd9=last_icd9 >= start.isoformat()[:7])
         # Implied by the join, but stated so that the scan can skip most events.
         rows = engine.read(events.path).where(F.col("date").between(start, end))
         rows = rows.where(F.col("date") < F.lit(hidden_from)) if hidden_from else rows
-        rows = without_codes_left_out(rows, features, self._codings)
+        rows = without_codes_left_out(rows, self.study.features, self._codings)
         members, names = engine.read(self.cohort.path), self._column_names(name)
         cells = engine.read(self.ingested[DATED_COLUMNS].path) if names else None
         dates_each = max(self.cohort.rows / patients, 1)
         parts = [
             FeatureFrames(
-                self.study, features, self.gap, members.where(bucket), rows.where(bucket), cells
+                self.study, self._tokens, self.gap, members.where(bucket), rows.where(bucket), cells
             )[name]
             for bucket in event_buckets(engine, self.cohort, dates_each * events.rows)
         ]
