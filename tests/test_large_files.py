@@ -1,5 +1,9 @@
 """Files that several workers share."""
 
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -10,6 +14,7 @@ from pipeline_lib.readers.columns import ColumnSpec
 from pipeline_lib.readers.formats import open_reader
 from pipeline_lib.runtime import digests
 from pipeline_lib.runtime.workers import in_turn
+from pipeline_lib.sources.ingest import ordering
 from tests.helpers import Project, rows
 
 CELLS = [
@@ -113,3 +118,32 @@ def test_parts_whose_dates_differ_in_order_are_refused(export, monkeypatch):
     export.write("events/all.csv", export.everything + first + iso + second)
     use_blocks_of(200, monkeypatch)
     assert "all.csv: its dates come in both orders" in export.refusal()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_shuffled_events_are_stored_whole_in_groups_of_few_patients(monkeypatch, seed):
+    for name, size in {"SORTED_ROWS": 1000, "GROUP_ROWS": 100, "FEW_TEXTS": 5}.items():
+        monkeypatch.setattr(ordering, name, size)
+    rng, written = np.random.default_rng(seed), []
+
+    def batch(ids):
+        notes = pa.array(
+            rng.integers(50, size=len(ids)).astype(str), mask=rng.random(len(ids)) < 0.5
+        )
+        texts = {"patient_id": pa.array(ids), "description": notes}
+        return pa.table({name: own.dictionary_encode() for name, own in texts.items()})
+
+    shuffled = [batch(rng.integers(500, size=250).astype(str)) for _ in range(5)]
+    in_order = batch(np.sort(rng.integers(500, size=300).astype(str)))
+    with ordering.in_patient_order(written.append) as write:
+        for table in [in_order, *shuffled]:
+            write(table)
+
+    def rows_of(tables):
+        return Counter(tuple(row.values()) for table in tables for row in table.to_pylist())
+
+    assert rows_of(written) == rows_of([in_order, *shuffled])
+    assert written[0] is in_order and list(map(len, written[1:])) == [100] * 10 + [125] * 2
+    ids = [own for group in written[1:11] for own in group["patient_id"].to_pylist()]
+    assert ids == sorted(ids)
+    assert max(len(group["patient_id"].chunk(0).dictionary) for group in written[1:11]) <= 100

@@ -1,10 +1,12 @@
 """Calibration, folds, metrics and n-grams."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
@@ -20,12 +22,14 @@ from pipeline_lib.evaluation.risk_bands import risk_bands
 from pipeline_lib.notes.features.ngram_counts import OPENING, count_ngrams
 from pipeline_lib.notes.features.readings import characters_of
 from pipeline_lib.notes.models.term_weights import TermEvidence
+from pipeline_lib.onset.non_cases import training_chances
 from pipeline_lib.serving.predictor import probabilities_of
 from pipeline_lib.training.calibration import Calibration, calibrate
 from pipeline_lib.training.examples import Examples, make_folds
 from pipeline_lib.training.label_sets import given as labels_given
 from pipeline_lib.training.label_sets import indicators
 from pipeline_lib.training.learner import two_columns
+from pipeline_lib.training.sparse_sums import bag_sums
 
 
 @pytest.fixture
@@ -287,3 +291,50 @@ def test_each_fit_predicts_once_however_many_models_and_folds_share_it():
     blends = [0.7 * logits["big", 0] + 0.4 * logits["small", fold] for fold in range(2)]
     np.testing.assert_allclose(found["both"], softmax(blends, axis=2).mean(axis=0))
     np.testing.assert_allclose(found["big"], softmax(logits["big", 0], axis=1))
+
+
+@given(st.integers(0, 1000))
+def test_bag_sums_have_torchs_own_gradient(seed):
+    torch.manual_seed(seed)
+    table, rows = torch.randn(300, 4, requires_grad=True), torch.randint(300, (40,))
+    weights, starts = torch.rand(40), torch.randint(41, (9,)).sort().values
+    starts[0], further = 0, torch.randn(9, 4)
+    theirs = torch.nn.functional.embedding_bag(
+        rows, table, starts, mode="sum", per_sample_weights=weights
+    )
+    ours = bag_sums(table, rows, weights, starts)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(one, table, further) for one in (ours, theirs))
+    )
+
+
+def test_a_fold_of_a_large_cohort_keeps_its_cases_and_a_fair_sample_of_the_rest():
+    class Flat(SimpleNamespace):
+        def take(self, rows):
+            return Flat(flat=self.flat[rows])
+
+    rng, size = np.random.default_rng(0), 40_000
+    severity, weights = rng.normal(size=(size, 1)), rng.choice([1.0, 3.0], size)
+    labels = (rng.random(size) < 1 / (1 + np.exp(6 - 2 * severity[:, 0]))).astype(int)
+    labels[:100] = -1
+    groups, splits = pa.array(range(size)), pa.array(["train"] * size)
+    examples = Examples(Flat(flat=severity), labels, groups, splits, weights)
+    whole = make_folds(examples, examples, 5, 0)
+    assert training_chances(whole, size) is None
+    folds = replace(whole, chances=training_chances(whole, 6000))
+    seen = set()
+    for fold in range(5):
+        sample, everyone = folds.train(fold, True), whole.train(fold, True)
+        others, all_others = (one.where(one.labels == 0) for one in (sample, everyone))
+        assert 4000 < len(others) < 6300
+        assert (
+            sample.where(sample.labels != 0).groups == everyone.where(everyone.labels != 0).groups
+        )
+        assert set(sample.groups.to_pylist()) <= set(everyone.groups.to_pylist())
+        assert others.weights.sum() == pytest.approx(all_others.weights.sum(), rel=0.05)
+        means = [np.average(o.inputs.flat[:, 0], weights=o.weights) for o in (others, all_others)]
+        assert means[0] == pytest.approx(means[1], abs=0.06)
+        assert others.inputs.flat.mean() > means[1] + 0.2  # drawn by risk
+        seen |= set(others.groups.to_pylist())
+    assert len(seen) > 2 * len(others)

@@ -48,7 +48,8 @@ def count_ngrams(readings: list[pa.ListArray]) -> Counts:
     """What several readings have alike counts once."""
     each = list(map(ngrams, readings))
     grams = np.sort(pc.unique(np.concatenate([one.grams for one in each])).to_numpy())
-    shape, whole, opening = (len(readings[0]), len(grams)), [], []
+    shape = len(readings[0]), len(grams)
+    whole, opening = list[sparse.csr_matrix](), list[sparse.csr_matrix]()
     for rows, own, is_opening in each:
         columns = pc.index_in(own, pa.array(grams)).to_numpy()
         for matrices, at in ((whole, slice(None)), (opening, is_opening)):

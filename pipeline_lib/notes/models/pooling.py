@@ -48,7 +48,7 @@ def _distinct(spans: Tensor) -> tuple[Tensor, Tensor]:
     """And which of them each is. The variants of a text that reasons need share most blocks."""
     rows = spans.numpy()
     # By a hash of 64 bits, which sorts many times as fast as the rows do.
-    factors = np.random.default_rng(0).bit_generator.random_raw(rows.shape[1])
+    factors = np.random.default_rng(0).integers(2**64, size=rows.shape[1:], dtype=np.uint64)
     _, which = np.unique(rows.astype(np.uint64) @ factors, return_inverse=True)
     distinct = np.empty((which.max() + 1, rows.shape[1]), rows.dtype)
     distinct[which] = rows

@@ -33,6 +33,7 @@ from pipeline_lib.sources.ingest.cleaning import (
     require_usable,
 )
 from pipeline_lib.sources.ingest.merging import write_merged
+from pipeline_lib.sources.ingest.ordering import in_patient_order
 from pipeline_lib.sources.ingest.row_counts import RowCounts
 from pipeline_lib.sources.ingest.staging import batches_in, stage_in_folder
 from pipeline_lib.sources.ingest.visits import with_visits
@@ -151,6 +152,8 @@ def _write_part(
             name: stack.enter_context(parquet_writer(folders[name] / file_name, schema))
             for name, schema in outputs_of(spec).items()
         }
+        if "patient_id" in spec.repetitive and not spec.merge:
+            writers[KEPT] = stack.enter_context(in_patient_order(writers[KEPT]))
         for name, table in cleaned(spec, population, partitions, row_counts):
             workers.raise_if_cancelled()
             writers[name](table)
