@@ -12,7 +12,7 @@ from typing import Any
 from benchmarks.measure import COHORTLINE, ROOT, Cost, cohortline, run
 
 # Nothing was tuned on this seed.
-SEED = 2027
+SEED = 2028
 RELEASED = "0.2.0"
 PEERS = {
     "aces": "es-aces==0.7.3",

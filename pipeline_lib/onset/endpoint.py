@@ -39,6 +39,9 @@ from pipeline_lib.sources.validation import RowValidator, conformed, schema
 from pipeline_lib.study.spans import Span
 
 PREDICTIONS = schema(patient_id="str", risk="double", unknown_share="double", excluded="str")
+_CANDIDATES = schema(
+    patient_id="str", index_date="date32", age="int32", sex="str", race="str", excluded="str"
+)
 NO_INDEX_DATE = "no index date whose window is still open"
 OPTIONAL_INPUTS = ["sex", "race", "death_date", "value", "unit", "setting", "end_date"]
 EXAMPLE = pd.DataFrame(
@@ -101,7 +104,9 @@ class OnsetEndpoint(Endpoint):
             candidates = designs.prospective(
                 records, study, self._index(records, days[0]), labelled=False
             ).frame
-            cohort = candidates.where(F.col("excluded").isNull())
+            everyone = candidates.select(*_CANDIDATES.names).toArrow().cast(_CANDIDATES)
+            # As rows, or each table of features would plan and run the whole design again.
+            cohort = frame(everyone.filter(pc.field("excluded").is_null()))
             kept = without_codes_left_out(records.events, study.features, known)
             tokens = frame(token_table(known, study.features))
             frames = FeatureFrames(
@@ -109,7 +114,6 @@ class OnsetEndpoint(Endpoint):
             )
             tables = {name: frames[name] for name in self.predictor.encoder.tables}
             members = with_features(cohort, tables).withColumn("as_of", F.lit(days[0])).toArrow()
-            everyone = candidates.select(*KEYS, "excluded").toArrow()
         return self._in_order(pc.unique(patients["patient_id"]), everyone, members)
 
     def _cleaned(self, validator: RowValidator) -> tuple[pa.Table, pa.Table, pa.Table | None]:
@@ -164,7 +168,7 @@ class OnsetEndpoint(Endpoint):
 
     def _in_order(self, patients: pa.Array, everyone: pa.Table, members: pa.Table) -> pd.DataFrame:
         """That of the input. A patient has a row for each index date, and at least one."""
-        rows = everyone.cast(schema(patient_id="str", index_date="date32", excluded="str"))
+        rows = everyone.select([*KEYS, "excluded"])
         if len(members):
             rows = rows.join(score(self.predictor, members)[0], KEYS)
         asked = pa.table({"patient_id": patients, "position": range(len(patients))})

@@ -54,9 +54,9 @@ class SailEngine(Engine):
             lambda kind, *_: _abandon(server) if _is_interruption(kind) else server.stop()
         )
         assert server.listening_address is not None
-        session = SparkSession.builder.remote(
-            f"sc://127.0.0.1:{server.listening_address[1]}"
-        ).create()
+        builder = SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}")
+        # Or the client walks the stack for each expression, to tell Sail where it was written.
+        session = builder.config("spark.python.sql.dataFrameDebugging.enabled", "false").create()
         if sys.platform != "win32":
             # Sail's handler would keep Ctrl-C from ending a wait for other threads.
             signal.siginterrupt(signal.SIGINT, True)
