@@ -34,9 +34,11 @@ def _beside(
 
 def onset(bench: Bench) -> Iterator[Comparison]:
     def served(one: Bench) -> Cost:
-        python = sys.executable if one is bench else bench.peer(RELEASED) / "python"
+        python, threads = sys.executable, THREADS
+        if one is not bench:  # the release fails if it is called from several threads
+            python, threads = str(bench.peer(RELEASED) / "python"), 1
         [model] = one.workspace.glob("mlartifacts/**/MLmodel")
-        return Cost(float(run(python, PEERS / "served.py", model.parent, THREADS)[1]))
+        return Cost(float(run(python, PEERS / "served.py", model.parent, threads)[1]))
 
     study = onset_study(bench, PATIENTS[1])
     yield from _retrains(bench, study, f"{bench.sized(PATIENTS[1]):,} patients", "auroc")
