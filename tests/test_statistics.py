@@ -316,18 +316,22 @@ def test_a_fold_of_a_large_cohort_keeps_its_cases_and_a_fair_sample_of_the_rest(
 
     rng, size = np.random.default_rng(0), 40_000
     severity, weights = rng.normal(size=(size, 1)), rng.choice([1.0, 3.0], size)
-    labels = (rng.random(size) < 1 / (1 + np.exp(6 - 2 * severity[:, 0]))).astype(int)
+    labels = (rng.random(size) < 1 / (1 + np.exp(5.6 - 2 * severity[:, 0]))).astype(int)
     labels[:100] = -1
     groups, splits = pa.array(range(size)), pa.array(["train"] * size)
     examples = Examples(Flat(flat=severity), labels, groups, splits, weights)
     whole = make_folds(examples, examples, 5, 0)
     assert training_chances(whole, size) is None
+    rare = examples.where((labels != 1) | (rng.random(size) < 0.2))
+    assert training_chances(make_folds(rare, rare, 5, 0), 6000) is None
     folds = replace(whole, chances=training_chances(whole, 6000))
+    assert folds.train(0, sampled=False).groups == whole.train(0).groups
     seen = set()
     for fold in range(5):
         sample, everyone = folds.train(fold, True), whole.train(fold, True)
         others, all_others = (one.where(one.labels == 0) for one in (sample, everyone))
         assert 4000 < len(others) < 6300
+        assert sample.drawn_share == len(sample) / len(everyone)
         assert (
             sample.where(sample.labels != 0).groups == everyone.where(everyone.labels != 0).groups
         )

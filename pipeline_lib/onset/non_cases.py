@@ -8,16 +8,17 @@ from pipeline_lib.training.examples import Examples, Folds
 from pipeline_lib.training.learner import mean_of_one
 
 FOR_EACH_CASE = 8  # a fold has so many, whatever the study's limit
+ENOUGH_CASES = 500  # an outcome with fewer needs everyone's other onsets to learn from
 ROUGH_PENALTY = 30
 
 
 def training_chances(folds: Folds[Histories], limit: int) -> np.ndarray | None:
-    """None if a fold has no more non-cases than the limit. Everyone else's chance is 1."""
+    """None if a fold trains on everyone. Only a non-case's chance is below 1."""
     examples = folds.fitting
     is_non_case, trained = examples.labels == 0, folds.fitting_folds != 0
-    wanted = max(limit, FOR_EACH_CASE * (trained & (examples.labels == 1)).sum())
-    share = wanted / (trained & is_non_case).sum()
-    if share >= 1:
+    cases = (trained & (examples.labels == 1)).sum()
+    share = max(limit, FOR_EACH_CASE * cases) / (trained & is_non_case).sum()
+    if share >= 1 or cases < ENOUGH_CASES:
         return None
     even = np.where(is_non_case, share, examples.is_labelled)
     risks = _rough_risks(examples, examples.drawn(even, np.random.default_rng(folds.seed)))

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import ConfigDict, NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -20,6 +20,7 @@ class UserModel(ModelSettings):
     """Keys that are not ours go to the user's factory."""
 
     model_config = ConfigDict(extra="allow")
+    HEEDS_WEIGHTS: ClassVar = False  # not every estimator does
 
     plugin: Family
 

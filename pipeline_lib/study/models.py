@@ -28,6 +28,7 @@ class ModelSettings(Settings):
     SPACE: ClassVar[dict[str, list[Any]]] = {}
     IS_EXTRA: ClassVar[bool] = False  # it needs a download, and so is not among `all`
     IS_COSTLY: ClassVar[bool] = False  # to fit, to store and to run
+    HEEDS_WEIGHTS: ClassVar[bool] = True  # and so can be fitted on a weighted sample
 
     model: str
 

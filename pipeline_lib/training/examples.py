@@ -37,6 +37,7 @@ class Examples(Generic[InputsT_co]):
     auxiliary: np.ndarray | None = None  # a column for each further task: 0, 1 or NO_LABEL
     # Where cases are oversampled: the examples that are a simple random sample.
     typical: np.ndarray | None = None
+    drawn_share: float = 1  # if these were `drawn`: of all that might have been
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -58,7 +59,8 @@ class Examples(Generic[InputsT_co]):
     def drawn(self, chances: np.ndarray, rng: np.random.Generator) -> "Examples[InputsT_co]":
         """A sample, whose weights stand for those that might have been in it."""
         rows = np.flatnonzero(rng.random(len(self)) < chances)
-        return replace(self.take(rows), weights=self.weights[rows] / chances[rows])
+        weights, share = self.weights[rows] / chances[rows], len(rows) / np.count_nonzero(chances)
+        return replace(self.take(rows), weights=weights, drawn_share=share)
 
     @property
     def is_labelled(self) -> np.ndarray:
@@ -100,9 +102,11 @@ class Folds(Generic[InputsT]):
         """How many of the folds, from the first, every model is fitted on."""
         return 1 if self.is_sparing else self.count
 
-    def train(self, fold: int, with_unlabelled: bool = False) -> Examples[InputsT]:
+    def train(
+        self, fold: int, with_unlabelled: bool = False, sampled: bool = True
+    ) -> Examples[InputsT]:
         wanted = (self.fitting.is_labelled | with_unlabelled) & (self.fitting_folds != fold)
-        if self.chances is None:
+        if self.chances is None or not sampled:
             return self.fitting.where(wanted)
         # Each fold draws its own, so that together they see most of them.
         return self.fitting.drawn(self.chances * wanted, np.random.default_rng([self.seed, fold]))

@@ -70,7 +70,7 @@ class Fitting:
     ) -> tuple[Learner, np.ndarray]:
         """The learner, and its logits for the fold that it did not see."""
         folds, learner = self.folds, self.data.new_learner(settings)
-        train = folds.train(fold, with_unlabelled=settings.has_auxiliary_tasks)
+        train = folds.train(fold, settings.has_auxiliary_tasks, sampled=settings.HEEDS_WEIGHTS)
         learner.fit(train, folds.held_out(fold), self.study.seed + fold, monitor)
         return learner, learner.logits(folds.to_calibrate(fold).inputs)
 

@@ -153,6 +153,8 @@ class SavehrSettings(SliceNetworkSettings):
             members = train.where(train.is_labelled)
             found = relevance(members.inputs.flat, members.labels, members.weights)
             network.adapt(torch.tensor(found), int(members.labels.sum()))
+            # The penalty is spread over the examples, and a sample has all the cases' evidence.
+            network.strength *= train.drawn_share
 
     def _beside_slices(self, inputs: Histories) -> Rows | None:
         return None if self.preset else inputs.flat
