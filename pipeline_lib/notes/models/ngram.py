@@ -1,7 +1,7 @@
 """A logistic regression on the weighted counts of character 1-3-grams."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -121,6 +121,12 @@ class NgramLearner(ArrayLearner[Documents]):
         known, stored = self.weights["grams"], self.weights
         at = known.searchsorted(counts.grams).clip(max=len(known) - 1)
         extra = stored.get("opening", [0])[0]  # format 1 has none
-        idf = stored["idf"][at] * (known[at] == counts.grams)
+        idf = stored["idf"][at] * (known[at] == counts.grams)  # so the unknown count for 0
         features = tf_idf(counts.whole + extra * counts.opening, idf)
-        return features @ stored["weights"][at].astype(np.float32) + stored["bias"]
+        parts = features.data, at[features.indices], features.indptr
+        by_known = sparse.csr_matrix(parts, (features.shape[0], len(known)))
+        return by_known @ self._matrix + stored["bias"]
+
+    @cached_property
+    def _matrix(self) -> np.ndarray:
+        return self.weights["weights"].astype(np.float32)
