@@ -1,13 +1,12 @@
 """A code matches however it is spelt, and an outcome that cannot be right is not called valid."""
 
 import re
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline_lib.readers.cell_formats import as_shown
+from pipeline_lib.readers.cell_formats import as_shown, changes_numbers
 from pipeline_lib.study.code_sets import bundled_code_set
 from pipeline_lib.terminology import icd
 from pipeline_lib.terminology.codes import normalise_code, normalise_system
@@ -129,8 +128,8 @@ def test_every_stage_of_kidney_disease_counts():
     ],
 )
 def test_a_cell_is_what_it_shows(value, number_format, shown):
-    cell = SimpleNamespace(value=value, number_format=number_format, data_type="n")
-    assert as_shown(cell) == shown
+    assert as_shown(value, number_format) == as_shown(float(value), number_format) == shown
+    assert changes_numbers(number_format) or as_shown(value) == shown
 
 
 @pytest.mark.parametrize(
