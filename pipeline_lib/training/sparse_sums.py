@@ -1,4 +1,4 @@
-"""Weighted sums of a table's rows. On a CPU, their gradient takes a fifth of torch's own time."""
+"""Weighted sums of a table's rows. On a CPU, their gradient takes about half of torch's time."""
 
 from typing import Any
 
